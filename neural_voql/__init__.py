@@ -1,0 +1,34 @@
+"""Reinforcement learning that explores on purpose."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from neural_voql import envs
+from neural_voql.errors import UsageError
+
+if TYPE_CHECKING:
+    from neural_voql.agents.voql.agent import VOQL
+    from neural_voql.runs.evaluation import Evaluation, evaluate
+    from neural_voql.runs.folder import load
+    from neural_voql.runs.training import train
+
+# These need torch, which takes seconds to import, so they load on first use.
+_HOMES = {
+    "VOQL": "agents.voql.agent",
+    "Evaluation": "runs.evaluation",
+    "evaluate": "runs.evaluation",
+    "load": "runs.folder",
+    "train": "runs.training",
+}
+
+__all__ = ["VOQL", "Evaluation", "UsageError", "envs", "evaluate", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

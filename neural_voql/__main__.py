@@ -1,0 +1,3 @@
+from neural_voql.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,45 @@
+"""Bonuses: how wrong can the fit be here?"""
+
+from collections.abc import Callable
+
+from neural_voql.bonuses.bisection import BisectedWidth, largest_gap
+from neural_voql.bonuses.kernel import KernelWidth
+from neural_voql.bonuses.none import NoBonus
+from neural_voql.bonuses.protocol import Bonus, Layout
+from neural_voql.bonuses.ridge import Elliptical, Ensemble
+from neural_voql.bonuses.sensitivity import Sensitivity
+from neural_voql.errors import UsageError
+from neural_voql.imports import resolve
+
+__all__ = [
+    "BONUSES",
+    "BisectedWidth",
+    "Bonus",
+    "Elliptical",
+    "Ensemble",
+    "KernelWidth",
+    "Layout",
+    "NoBonus",
+    "Sensitivity",
+    "largest_gap",
+    "make_bonus",
+]
+
+BONUSES: dict[str, Callable[[], Bonus]] = {
+    "ensemble": Ensemble,
+    "elliptical": Elliptical,
+    "sensitivity": Sensitivity,
+    "sensitivity-kernel": lambda: Sensitivity(KernelWidth(), cap=1024),
+    "none": NoBonus,
+}
+
+
+def make_bonus(choice: object) -> Bonus:
+    """A bonus from a name, from a class or function that makes one, or the bonus itself."""
+    found = resolve("bonus", choice, BONUSES) if isinstance(choice, str) else choice
+    if isinstance(found, type) or (callable(found) and not isinstance(found, Bonus)):
+        found = found()
+    if not isinstance(found, Bonus):
+        missing = [name for name in vars(Bonus) if not name.startswith("_") and not hasattr(found, name)]
+        raise UsageError(f"The bonus {choice!r} lacks the methods {', '.join(missing)}. See neural_voql.bonuses.Bonus.")
+    return found

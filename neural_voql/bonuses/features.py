@@ -1,0 +1,34 @@
+"""The features on which widths are solved."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_voql.state import Stateful, normal
+
+FREQUENCY = 3.0
+"""Two standardised observations are alike if their root-mean-square difference is below about 1 / FREQUENCY."""
+_FEWEST, _MOST = 128, 512
+
+
+def gaussian_kernel(x: Tensor, y: Tensor) -> Tensor:
+    return torch.cdist(x, y).square_().mul_(-(FREQUENCY**2) / (2 * x.shape[1])).exp_()
+
+
+class FourierFeatures(Stateful):
+    """Fixed random features whose inner products approach `gaussian_kernel` (Rahimi and Recht, 2007).
+
+    A wide observation gets more of them, since a one-hot code needs one for each state that it can show.
+    """
+
+    saved = ("frequencies", "phases")
+
+    def __init__(self, size: int, rng: np.random.Generator) -> None:
+        self.count = min(max(size, _FEWEST), _MOST)
+        self.frequencies = normal(rng, size, self.count) * (FREQUENCY / math.sqrt(size))
+        self.phases = torch.from_numpy(rng.uniform(0, math.tau, self.count)).float()
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.addmm(self.phases, x, self.frequencies).cos_().mul_(math.sqrt(2 / self.count))

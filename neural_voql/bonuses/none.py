@@ -1,0 +1,24 @@
+"""The ablation."""
+
+import torch
+from torch import Tensor
+
+from neural_voql.bonuses.protocol import Layout
+from neural_voql.spaces import Points
+from neural_voql.state import Stateful
+
+
+class NoBonus(Stateful):
+    """Zero width everywhere, which leaves dithering as the only exploration."""
+
+    def start(self, layout: Layout, seed: int) -> None:
+        self.layout = layout
+
+    def clear(self) -> None:
+        """There is nothing to forget."""
+
+    def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
+        """Data changes nothing."""
+
+    def width(self, points: Points) -> Tensor:
+        return torch.zeros(len(points), self.layout.weightings, self.layout.actions)

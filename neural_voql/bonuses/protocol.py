@@ -1,0 +1,43 @@
+"""The bonus oracle (Definition 5 of the VOQL paper)."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from torch import Tensor
+
+from neural_voql.spaces import Points
+from neural_voql.state import State
+
+
+@dataclass(frozen=True)
+class Layout:
+    size: int
+    """Values in an encoded observation."""
+    actions: int
+    weightings: int
+    """How many sets of weights the same data comes with. VOQL has two: its own, and equal ones."""
+
+
+@runtime_checkable
+class Bonus(Protocol):
+    """How wrong a fit can still be, as a share of how wrong it could be with no data.
+
+    A width is about 1 where there is no data, and about 1/√(1 + W) at a pair that has gathered the weight W.
+    The agent multiplies it by the size of its prior.
+    """
+
+    def start(self, layout: Layout, seed: int) -> None:
+        """Called once, before anything else. All randomness comes from `seed`."""
+
+    def clear(self) -> None:
+        """Forget the data. The agent does this now and then, and adds it all again with better weights."""
+
+    def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
+        """Take n more rows. `weights` has the shape (n, weightings)."""
+
+    def width(self, points: Points) -> Tensor:
+        """The widths, of the shape (n, weightings, actions)."""
+
+    def state_dict(self) -> State: ...
+
+    def load_state_dict(self, state: State) -> None: ...

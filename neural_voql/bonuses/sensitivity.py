@@ -1,0 +1,85 @@
+"""Online sensitivity subsampling with weights (Algorithm 2 of the VOQL paper)."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_voql.bonuses.kept import KeptRows
+from neural_voql.bonuses.protocol import Bonus, Layout
+from neural_voql.bonuses.ridge import Elliptical
+from neural_voql.errors import UsageError
+from neural_voql.regression import at
+from neural_voql.spaces import Points
+from neural_voql.state import Stateful
+
+_FIRST_CHUNK = 64
+
+
+def sensitivity(weights: Tensor, widths: Tensor) -> Tensor:
+    """How much a new row tells functions apart, next to the kept rows. For features, its ridge leverage score."""
+    return (weights * widths.square()).clamp(max=1)
+
+
+def copies(scores: Tensor, oversampling: float) -> Tensor:
+    """1/p, for the smallest p ≥ min(1, oversampling · score) whose inverse is an integer (line 3)."""
+    return (1 / (oversampling * scores)).floor().clamp(min=1)
+
+
+class Sensitivity(Stateful):
+    """Keeps each row with probability p and weight 1/p, and takes widths from the kept rows alone.
+
+    `widths` gives the exact widths of a function class: `Elliptical()` for features (the default), `KernelWidth()`
+    or `BisectedWidth(regress)`. `oversampling` stands for the paper's C · log(TN/δ). Whenever over `cap` rows are
+    kept, it is halved and the kept rows are subsampled again, so new data always has its chance.
+    """
+
+    saved = ("widths", "kept", "rate", "seen", "rng")
+
+    def __init__(self, widths: Bonus | None = None, oversampling: float = 2.0, cap: int = 4096) -> None:
+        if not (oversampling > 0 and cap >= _FIRST_CHUNK):
+            raise UsageError(f"Sensitivity needs an oversampling above 0 and a cap of at least {_FIRST_CHUNK}.")
+        self.widths = Elliptical() if widths is None else widths
+        self.oversampling, self.cap, self.kept = oversampling, cap, KeptRows()
+
+    def start(self, layout: Layout, seed: int) -> None:
+        self.rng = np.random.default_rng([seed, 1])
+        self.widths.start(layout, seed)
+        self.kept.start(layout, seed)
+        self.rate, self.seen = self.oversampling, 0
+
+    def clear(self) -> None:
+        self.widths.clear()
+        self.kept.clear()
+        self.rate, self.seen = self.oversampling, 0
+
+    def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
+        # Rows are scored in chunks, against the rows kept before the chunk. That can only raise a score, which
+        # Proposition 13 allows. A chunk is no larger than the data before it, so it raises few of them by much.
+        start = 0
+        while start < len(points):
+            rows = slice(start, start + max(_FIRST_CHUNK, self.seen))
+            chunk = points[rows]
+            widths = at(self.widths.width(chunk), torch.arange(len(chunk)), actions[rows])
+            self._keep(chunk, actions[rows], weights[rows], copies(sensitivity(weights[rows], widths), self.rate))
+            self.seen, start = self.seen + len(chunk), rows.stop
+            while len(self.kept) > self.cap:
+                self._thin()
+
+    def width(self, points: Points) -> Tensor:
+        return self.widths.width(points)
+
+    def _keep(self, points: Points, actions: Tensor, weights: Tensor, repeats: Tensor) -> None:
+        # One draw serves all the weightings of a row, so that they keep mostly the same rows.
+        lucky = torch.from_numpy(self.rng.random((len(points), 1))) * repeats < 1
+        rows = (lucky & (weights > 0)).any(1)
+        if rows.any():
+            kept = points[rows.numpy()], actions[rows], torch.where(lucky, weights * repeats, 0)[rows]
+            self.widths.add(*kept)
+            self.kept.add(*kept)
+
+    def _thin(self) -> None:
+        points, actions, weights = Points.standard(self.kept.x), self.kept.actions, self.kept.weights
+        self.widths.clear()
+        self.kept.clear()
+        self.rate /= 2
+        self._keep(points, actions, weights, torch.full_like(weights, 2))

@@ -1,0 +1,109 @@
+"""What `train`, `resume` and `eval` do."""
+
+import itertools
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from neural_voql.agents import agent_class
+from neural_voql.errors import UsageError
+from neural_voql.runs.config import Config, read_toml
+from neural_voql.runs.environments import make_env
+from neural_voql.runs.evaluation import evaluate
+from neural_voql.runs.folder import RunFolder
+from neural_voql.runs.loop import Loop
+from neural_voql.runs.settings import RunSettings
+from neural_voql.runs.training import run
+
+
+def train(out: Path | None = None, config: Path | None = None, **flags: Any) -> None:
+    from_file = read_toml(config) if config else {}
+    if "env_arg" in flags:
+        flags["env_arg"] = RunSettings(env_arg=from_file.get("env_arg", {})).env_arg | flags["env_arg"]
+    settings = Config.from_mapping(from_file | flags)
+    if not settings.run.env:
+        raise UsageError("Name an environment, as in: neural-voql train CartPole-v1")
+    with closing(make_env(settings.run)) as env:
+        agent = agent_class(settings.run.agent)(env, **vars(settings.agent))
+        _train(Loop(agent, env), settings, RunFolder(out or _new_folder(settings.run.env)))
+
+
+def resume(folder: Path, **flags: Any) -> None:
+    stored = RunFolder(folder)
+    settings = _rebuildable(stored, **flags)
+    agent, loop_state = stored.restore(settings)
+    if agent.steps > settings.run.steps:
+        raise UsageError(f"The run already has {agent.steps:,} steps. --steps is the total, so give a larger one.")
+    with closing(make_env(settings.run)) as env:
+        loop = Loop(agent, env)
+        loop.load_state_dict(loop_state)
+        _train(loop, settings, stored)
+
+
+def eval_(folder: Path, env_arg: dict[str, Any] | None = None, as_json: bool = False, **flags: Any) -> None:
+    stored = RunFolder(folder)
+    settings = _rebuildable(stored)
+    torch.set_num_threads(settings.run.threads)
+    with closing(make_env(replace(settings.run, env_arg=settings.run.env_arg | (env_arg or {})))) as env:
+        result = evaluate(stored.restore(settings)[0], env, **flags)
+    print(json.dumps({"mean": result.mean, "std": result.std, **asdict(result)}) if as_json else f"Return: {result}")
+
+
+def _train(loop: Loop, settings: Config, folder: RunFolder) -> None:
+    torch.set_num_threads(settings.run.threads)
+    path = shlex.quote(str(folder.path))
+    try:
+        run(loop, settings, folder, progress=True)
+    except (KeyboardInterrupt, SystemExit):
+        print(f"Stopped. Carry on with: {_command('neural-voql')} resume {path}", file=sys.stderr)
+        raise
+    except OSError as error:
+        if error.filename is None or not Path(error.filename).is_relative_to(folder.path.parent):
+            raise
+        raise UsageError(f"Cannot write {error.filename}: {error.strerror}. Choose another folder.") from error
+    print(f"Return of the policy after {loop.agent.steps:,} steps: {evaluate(loop.agent, loop.env)}")
+    print(f"The run is in {path}. See its curves with: {_command('tensorboard')} --logdir {path}")
+
+
+def _rebuildable(folder: RunFolder, **flags: Any) -> Config:
+    settings = folder.config(**flags)
+    if not settings.run.env:
+        raise UsageError(
+            f"{folder.path} was trained on an environment built in Python. "
+            "Use nv.load there, or set env and wrapper in its config.toml."
+        )
+    return settings
+
+
+def _new_folder(env: str) -> Path:
+    """Make the first free one of runs/ENV-1, -2, ...; making it is what keeps two commands from sharing it."""
+    stem = re.sub(r"[^\w.-]+", "-", env)
+    for number in itertools.count(1):
+        path = Path("runs", f"{stem}-{number}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UsageError(f"Cannot make {path}: {error.strerror}. Name a folder with --out.") from error
+        return path
+    raise AssertionError
+
+
+def _command(name: str) -> str:
+    """How to call a program of this Python environment, whether or not that has been activated."""
+    program = Path(sys.executable).with_name(name)
+    return name if shutil.which(name) or not program.exists() else shlex.quote(os.path.relpath(program))
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"train": train, "resume": resume, "eval": eval_}

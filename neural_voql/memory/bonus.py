@@ -1,0 +1,50 @@
+"""Any bonus, made to measure a memory-consistent class."""
+
+import torch
+from torch import Tensor
+
+from neural_voql.bonuses import Bonus, Layout
+from neural_voql.memory.function import blend
+from neural_voql.memory.index import MemoryIndex
+from neural_voql.memory.oracle import grown
+from neural_voql.spaces import Points
+from neural_voql.state import Stateful
+
+
+class MemoryBonus(Stateful):
+    """Two members differ by at most w · |Δy| + (1 − w) · |Δg|, so the width is the same blend as the function.
+
+    A label's width is 1/√(1 + W), for the weight W that its memory has gathered. The network's is `inner`'s.
+    """
+
+    saved = ("inner", "gathered")
+
+    def __init__(self, index: MemoryIndex, inner: Bonus) -> None:
+        self.index, self.inner = index, inner
+
+    def start(self, layout: Layout, seed: int) -> None:
+        self.inner.start(layout, seed)
+        self.gathered = torch.zeros(1, layout.actions, layout.weightings)
+
+    def clear(self) -> None:
+        self.inner.clear()
+        self.gathered = torch.zeros_like(self.gathered)
+
+    def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
+        found = self.index.retrieve(points)
+        self._gathered().index_put_((found.slots, actions), weights * found.closeness[:, None] ** 2, accumulate=True)
+        between = ~found.exact
+        if between.any():
+            self.inner.add(points[between.numpy()], actions[between], weights[between])
+
+    def width(self, points: Points) -> Tensor:
+        found = self.index.retrieve(points)
+        widths, between = (1 + self._gathered()[found.slots].mT).rsqrt(), ~found.exact
+        if between.any():
+            inner = self.inner.width(points[between.numpy()])
+            widths[between] = blend(widths[between], found.closeness[between, None, None], inner)
+        return widths
+
+    def _gathered(self) -> Tensor:
+        self.gathered = grown(self.gathered, max(len(self.index), 1))
+        return self.gathered

@@ -1,0 +1,62 @@
+"""A member of a memory-consistent class."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from neural_voql.memory.index import SHARPNESS, MemoryIndex
+from neural_voql.memory.reader import NEIGHBOURS
+from neural_voql.spaces import Points
+
+
+def blend(labels: Tensor, closeness: Tensor, network: Tensor) -> Tensor:
+    """f(x) = w · y + (1 − w) · g(x), for the nearest memory's label y and a network g with |g| ≤ L.
+
+    Two members with the same memories differ by at most w · |Δy| + 2L(1 − w).
+    """
+    return network.lerp(labels, closeness)
+
+
+def description_size(size: int, outputs: int, actions: int) -> int:
+    """A neighbour is described by its offset from the observation, its closeness, and its corrections."""
+    return size + 1 + outputs * actions
+
+
+@dataclass(frozen=True)
+class MemoryFunction:
+    index: MemoryIndex
+    labels: Tensor
+    """Of the shape (memories, outputs, actions)."""
+    network: Callable[[Tensor], Tensor]
+    bound: Tensor
+    """L, for each output."""
+    corrections: Tensor | None
+    """Each label less the network's value there, over L. Only a network that reads its neighbours has them."""
+
+    def __call__(self, points: Points) -> Tensor:
+        if not len(self.index):
+            return self.bounded(self.inputs(points))
+        found = self.index.retrieve(points)
+        values, between = self.labels[found.slots], ~found.exact
+        if between.any():  # At a memory, w = 1 and the network has no say.
+            network = self.bounded(self.inputs(points[between.numpy()]))
+            values[between] = blend(values[between], found.closeness[between, None, None], network)
+        return values
+
+    def bounded(self, inputs: Tensor) -> Tensor:
+        return self.network(inputs).clamp(-self.bound[:, None], self.bound[:, None])
+
+    def inputs(self, points: Points) -> Tensor:
+        """What the network is shown."""
+        if self.corrections is None:
+            return points.x
+        if not len(self.index):
+            blank = NEIGHBOURS * description_size(self.index.size, *self.labels.shape[1:])
+            return torch.cat([points.x, torch.zeros(len(points), blank)], dim=1)
+        slots, distances = self.index.search(points, NEIGHBOURS)
+        neighbours = self.index.points(slots.flatten().numpy(), points.scaler).x.view(*slots.shape, -1)
+        closeness = torch.exp(-SHARPNESS * distances)[:, :, None]
+        descriptions = torch.cat([neighbours - points.x[:, None], closeness, self.corrections[slots].flatten(2)], dim=2)
+        return torch.cat([points.x, (descriptions * distances.isfinite()[:, :, None]).flatten(1)], dim=1)

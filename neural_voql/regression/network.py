@@ -1,0 +1,150 @@
+"""Weighted regression over any torch module, by a few gradient steps at a time."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.adamw import adamw
+
+from neural_voql.regression.problem import Regression
+from neural_voql.state import State, Stateful, torch_seeded_by
+
+_ADVANTAGE_GAIN = 0.4
+_FULL_RATE_FITS, _LEAST_RATE = 250, 0.25
+_SCALE_RATE = 0.1
+_AVERAGE_RATE = 0.1
+_TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Training:
+    learning_rate: float
+    weight_decay: float
+    batch_size: int
+
+
+class NetworkFit(Stateful):
+    """Adds linear outputs to a trunk's features, for each action, and fits both.
+
+    An output is `offset + scale · (shared + advantage of the action)`. The offset is solved exactly at each fit, as
+    gradient steps are slowest at moving a whole function. The scale follows the targets' spread, with the last layer
+    rescaled so that no prediction moves (PopArt, van Hasselt et al., 2016). So the targets' units never matter.
+    """
+
+    saved = ("trunk", "vector", "average", "momentum", "energy", "steps", "offset", "mean_offset", "scale", "fits", "rng")
+
+    def __init__(
+        self, trunk: nn.Module, features: int, outputs: int, actions: int, training: Training, rng: np.random.Generator
+    ) -> None:
+        self.trunk, self.training, self.rng = trunk, training, rng
+        self.shape = (outputs, actions + 1, features)
+        self.mix = torch.cat([(torch.eye(actions) - 1 / actions) * _ADVANTAGE_GAIN, torch.ones(actions, 1)], dim=1)
+        rows = outputs * (actions + 1)
+        self.parameters = [nn.Parameter(torch.zeros(rows, features)), nn.Parameter(torch.zeros(rows)), *_trained(trunk)]
+        # The parameters become views of one vector, so that a step or an average is a single torch call.
+        self.vector = parameters_to_vector(self.parameters).detach()
+        vector_to_parameters(self.vector, self.parameters)
+        self.average = self.vector.clone()
+        self.momentum, self.energy = torch.zeros_like(self.vector), torch.zeros_like(self.vector)
+        self.steps = torch.zeros(())
+        self.offset, self.mean_offset, self.scale = torch.zeros(outputs), torch.zeros(outputs), torch.ones(outputs)
+        self.fits = 0
+        self.predict = self._predictor(trunk, self.vector, self.offset)
+
+    def snapshot(self) -> Callable[[Tensor], Tensor]:
+        """A frozen copy of the moving average of recent fits, which is steadier than the latest."""
+        trunk = copy.deepcopy(self.trunk)
+        ours = sum(part.numel() for part in self.parameters[:2])
+        vector_to_parameters(self.average[ours:].clone(), _trained(trunk))
+        return self._predictor(trunk, self.average, self.mean_offset)
+
+    def fit(self, inputs: Tensor, problem: Regression, updates: int) -> None:
+        self.fits += 1
+        shares = problem.weights / problem.weights.sum(0).clamp(min=_TINY)
+        self.offset += (shares * (problem.targets - problem.fitted)).sum(0)
+        self._rescale(problem, shares)
+
+        size, rows = self.training.batch_size, len(problem.here)
+        order = torch.from_numpy(np.resize(self.rng.permutation(rows), updates * size))
+        targets = ((problem.targets - self.offset) / self.scale)[order]
+        weights = (shares * problem.importance * (rows / size))[order]
+        columns = (inputs[problem.here[order]], self.mix[problem.actions[order], :, None], targets, weights)
+        with torch_seeded_by(self.rng), torch.enable_grad():
+            self.trunk.train()
+            try:
+                for minibatch in zip(*(column.split(size) for column in columns), strict=True):
+                    self._step(*minibatch)
+            finally:
+                self.trunk.eval()
+        if not self.vector.sum().isfinite():
+            raise FloatingPointError("The network's weights are no longer finite. Lower the learning_rate.")
+        rate = max(_AVERAGE_RATE, 1 / self.fits)
+        self.average.lerp_(self.vector, rate)
+        self.mean_offset.lerp_(self.offset, rate)
+        self.predict = self._predictor(self.trunk, self.vector, self.offset)
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        if self.vector.numel() != sum(part.numel() for part in self.parameters):
+            raise RuntimeError("The number of parameters differs.")
+        vector_to_parameters(self.vector, self.parameters)
+        self.predict = self._predictor(self.trunk, self.vector, self.offset)
+
+    def _step(self, x: Tensor, mix: Tensor, targets: Tensor, weights: Tensor) -> None:
+        raw = nn.functional.linear(self.trunk(x), *self.parameters[:2])
+        # The gradient of ½ Σ weight · error² is written out: recording it for autograd would cost as much as a layer.
+        errors = (raw.detach().view(len(x), *self.shape[:2]) * mix.mT).sum(2).sub_(targets)
+        slope = (errors.mul_(weights)[:, :, None] * mix.mT).view_as(raw)
+        gradients = torch.autograd.grad(raw, self.parameters, slope, materialize_grads=True)
+        # The functional form, because building an optimiser imports the compiler, which takes over a second.
+        adamw(
+            [self.vector],
+            [torch.cat([gradient.reshape(-1) for gradient in gradients])],
+            [self.momentum],
+            [self.energy],
+            [],
+            [self.steps],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.99,
+            lr=self.training.learning_rate * min(max((_FULL_RATE_FITS / self.fits) ** 0.5, _LEAST_RATE), 1),
+            weight_decay=self.training.weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def _rescale(self, problem: Regression, shares: Tensor) -> None:
+        deviations = problem.targets - (shares * problem.targets).sum(0)
+        spread = (shares * deviations.square()).sum(0).sqrt() + problem.resolution
+        scale = self.scale.lerp(spread, max(_SCALE_RATE, 1 / self.fits))
+        for vector in (self.vector, self.average):
+            weight, bias = self._last_layer(vector)
+            weight *= (self.scale / scale)[:, None, None]
+            bias *= (self.scale / scale)[:, None]
+        self.scale = scale
+
+    def _last_layer(self, vector: Tensor) -> tuple[Tensor, Tensor]:
+        weights, biases = (part.numel() for part in self.parameters[:2])
+        return vector[:weights].view(self.shape), vector[weights : weights + biases].view(self.shape[:2])
+
+    def _predictor(self, trunk: nn.Module, vector: Tensor, offset: Tensor) -> Callable[[Tensor], Tensor]:
+        """Folds the mixing, the scale and the offset into one layer. The result maps inputs to (n, outputs, actions)."""
+        weight, bias = self._last_layer(vector)
+        weight = (self.mix @ weight * self.scale[:, None, None]).flatten(0, 1)
+        bias = bias @ self.mix.T * self.scale[:, None] + offset[:, None]
+        shape, bias = bias.shape, bias.flatten()
+
+        def predict(inputs: Tensor) -> Tensor:
+            with torch.no_grad():
+                return nn.functional.linear(trunk(inputs), weight, bias).view(-1, *shape)
+
+        return predict
+
+
+def _trained(module: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]

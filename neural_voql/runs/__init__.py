@@ -1,0 +1,1 @@
+"""The training loop, evaluation, logging and run folders."""

@@ -1,0 +1,52 @@
+"""A run's complete settings, to and from the flat TOML of `config.toml` and `--config`."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from neural_voql.agents import settings_class
+from neural_voql.errors import UsageError, unknown
+from neural_voql.imports import import_path
+from neural_voql.runs.settings import RunSettings
+from neural_voql.settings import Settings
+
+PARTS = ("network", "trunk", "bonus")
+"""The agent's settings that may be Python objects."""
+
+
+@dataclass(frozen=True)
+class Config:
+    run: RunSettings
+    agent: Settings
+
+    @staticmethod
+    def from_mapping(values: Mapping[str, Any]) -> "Config":
+        run = RunSettings(**{name: value for name, value in values.items() if name in RunSettings.names()})
+        agent_class = settings_class(run.agent)
+        known = RunSettings.names() + agent_class.names()
+        for name in values:
+            if name not in known:
+                raise unknown("setting", name, known)
+        return Config(run, agent_class(**{name: values[name] for name in agent_class.names() if name in values}))
+
+    def to_mapping(self) -> dict[str, Any]:
+        values = vars(self.run) | vars(self.agent)
+        return {name: import_path(value) if name in PARTS else value for name, value in values.items()}
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.to_mapping())
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The keys of a TOML file, which may be spelt like flags, with hyphens."""
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+    return {name.replace("-", "_"): value for name, value in values.items()}

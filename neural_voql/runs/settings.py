@@ -1,0 +1,26 @@
+"""The settings of a run and of an evaluation, as opposed to those of an agent."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from neural_voql.settings import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(Settings):
+    env: str = setting("", "a Gymnasium id, or module:Id with the module in the current folder")
+    agent: str = setting("voql", "the algorithm")
+    steps: int = setting(20_000, "environment steps to train for, in total", low=1)
+    env_arg: dict[str, Any] = setting({}, "an argument for gymnasium.make")
+    wrapper: tuple[str, ...] = setting((), "a function that takes the environment and returns it wrapped")
+    eval_every: int = setting(0, "steps between evaluations; 0 spreads 20 over the run")
+    eval_episodes: int = setting(5, "episodes in each evaluation during training; 0 turns them off")
+    save_seconds: float = setting(30.0, "seconds between checkpoints")
+    threads: int = setting(1, "torch threads; small networks are fastest on one", low=1, high=1024)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalSettings(Settings):
+    episodes: int = setting(20, "episodes to play", low=1)
+    seed: int = setting(0, "seed of the episodes")
+    max_steps: int = setting(10_000, "where to cut an episode, if the environment has no time limit", low=1)

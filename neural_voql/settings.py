@@ -1,0 +1,76 @@
+"""Frozen, checked settings. A field's name is its keyword, its flag and its TOML key."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, Self
+
+from neural_voql.errors import UsageError, unknown
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def setting(default: Any, help: str, low: float = 0, high: float = math.inf, *, exclusive: str = "") -> Any:
+    """Declare a setting. A number lies between `low` and `high`; `exclusive` names an end that is left out."""
+    metadata = {"help": help, "low": low, "high": high, "exclusive": exclusive}
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Converts each value to its field's type, from Python, TOML or the text of a flag, and checks its range."""
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            object.__setattr__(self, spec.name, _convert(spec, getattr(self, spec.name)))
+
+    @classmethod
+    def from_mapping(cls, values: Mapping[str, Any]) -> Self:
+        for name in values:
+            if name not in cls.names():
+                raise unknown("setting", name, cls.names())
+        return cls(**values)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [spec.name for spec in fields(cls)]
+
+
+def _convert(spec: Field[Any], value: Any) -> Any:
+    if spec.type in (int, float):
+        return _number(spec, value)
+    if spec.type is bool:
+        if str(value).lower() not in _TRUTH:
+            raise UsageError(f"The setting {spec.name} must be true or false, not {value!r}.")
+        return _TRUTH[str(value).lower()]
+    if spec.type == tuple[str, ...]:
+        items = tuple(value) if isinstance(value, list | tuple) else (value,)
+        if not all(isinstance(item, str) for item in items):
+            raise UsageError(f"The setting {spec.name} must be a list of names, not {value!r}.")
+        return items
+    if spec.type == dict[str, Any] and not isinstance(value, dict):
+        raise UsageError(f"The setting {spec.name} must be a table of keys and values, not {value!r}.")
+    if spec.type is str and not isinstance(value, str):
+        raise UsageError(f"The setting {spec.name} must be text, not {value!r}.")
+    return value
+
+
+def _number(spec: Field[Any], value: Any) -> float:
+    low, high, exclusive = (spec.metadata[key] for key in ("low", "high", "exclusive"))
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    in_range = low <= number <= high and number != {"low": low, "high": high}.get(exclusive)
+    if not (math.isfinite(number) and in_range and (spec.type is float or number.is_integer())):
+        wanted = f"a {'whole ' if spec.type is int else ''}number, {'above' if exclusive == 'low' else 'at least'} {low}"
+        if high < math.inf:
+            wanted += f" and {'below' if exclusive == 'high' else 'at most'} {high}"
+        raise UsageError(f"The setting {spec.name} must be {wanted}, not {value!r}.")
+    if spec.type is float:
+        return number
+    # A large seed would lose its last digits on the way through a float.
+    return int(value) if isinstance(value, numbers.Integral) or str(value).isdecimal() else int(number)

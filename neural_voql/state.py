@@ -1,0 +1,63 @@
+"""How a part exposes its state: as nested dictionaries of arrays and plain values."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+State = dict[str, Any]
+
+
+class Stateful:
+    """Gives `state_dict` and `load_state_dict` to a class that lists its changing attributes in `saved`.
+
+    An attribute may be a tensor, an array, a random generator, a JSON value, or a part with those two methods.
+    As in torch, the state shares memory with its owner, and loading copies it.
+    """
+
+    saved: ClassVar[tuple[str, ...]] = ()
+
+    def state_dict(self) -> State:
+        return {name: _expose(getattr(self, name)) for name in self.saved}
+
+    def load_state_dict(self, state: State) -> None:
+        for name in self.saved:
+            setattr(self, name, _restore(getattr(self, name), state[name]))
+
+
+def _expose(value: Any) -> Any:
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(value)
+    return value.state_dict() if hasattr(value, "state_dict") else value
+
+
+def _restore(current: Any, stored: Any) -> Any:
+    if isinstance(current, np.random.Generator):
+        current.bit_generator.state = stored
+        return current
+    if hasattr(current, "load_state_dict"):
+        current.load_state_dict(stored)
+        return current
+    if isinstance(current, np.ndarray):
+        return stored.numpy().copy()
+    return stored.clone() if isinstance(stored, torch.Tensor) else stored
+
+
+def normal(rng: np.random.Generator, *shape: int) -> torch.Tensor:
+    """Standard normal draws from a part's own generator."""
+    return torch.from_numpy(rng.standard_normal(shape, dtype=np.float32))
+
+
+@contextmanager
+def torch_seeded_by(rng: np.random.Generator) -> Iterator[None]:
+    """Lend torch's global generator to code that takes no other (initialisers, dropout), then put it back."""
+    outside = torch.get_rng_state()
+    torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    try:
+        yield
+    finally:
+        torch.set_rng_state(outside)

@@ -16,10 +16,12 @@ class Agent(Protocol):
     name: ClassVar[str]
     task: Task
     seed: int
-    steps: int
-    """Transitions observed."""
     episodes: int
     """Episodes finished or abandoned."""
+
+    @property
+    def steps(self) -> int:
+        """Transitions observed."""
 
     @property
     def settings(self) -> Settings: ...

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 INK, PAPER, GOAL, AGENT = "#22303c", "#f4f7fa", "#f2b134", "#1769aa"
 
 
-class RenderedEnv(gym.Env[np.ndarray, int]):
+class RenderedEnv(gym.Env[np.ndarray, Any]):
     """An environment with discrete actions that draws itself as an RGB array."""
 
     metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 10}  # type: ignore[misc]

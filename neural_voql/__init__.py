@@ -8,6 +8,7 @@ from neural_voql.errors import UsageError
 
 if TYPE_CHECKING:
     from neural_voql.agents.voql.agent import VOQL
+    from neural_voql.conformance import check_bonus, check_network
     from neural_voql.runs.evaluation import Evaluation, evaluate
     from neural_voql.runs.folder import load
     from neural_voql.runs.training import train
@@ -15,13 +16,15 @@ if TYPE_CHECKING:
 # These need torch, which takes seconds to import, so they load on first use.
 _HOMES = {
     "VOQL": "agents.voql.agent",
+    "check_bonus": "conformance",
+    "check_network": "conformance",
     "Evaluation": "runs.evaluation",
     "evaluate": "runs.evaluation",
     "load": "runs.folder",
     "train": "runs.training",
 }
 
-__all__ = ["VOQL", "Evaluation", "UsageError", "envs", "evaluate", "load", "train"]
+__all__ = ["VOQL", "Evaluation", "UsageError", "check_bonus", "check_network", "envs", "evaluate", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:

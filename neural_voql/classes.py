@@ -34,8 +34,14 @@ def make_oracle(
 ) -> Oracle:
     has_memory = network in MEMORY_NETWORKS
     if trunk != "mlp" and not has_memory:
-        raise UsageError("A trunk is the network inside mcnn or transformer. Choose one of those, or set network alone.")
-    factory = _factory("trunk", trunk, TRUNKS) if has_memory else _factory("network", network, dict.fromkeys(NETWORKS) | TRUNKS)
+        raise UsageError(
+            "A trunk is the network inside mcnn or transformer. Choose one of those, or set network alone."
+        )
+    factory = (
+        _factory("trunk", trunk, TRUNKS)
+        if has_memory
+        else _factory("network", network, dict.fromkeys(NETWORKS) | TRUNKS)
+    )
     module, features = build(factory, shape.size, rng)
     if network == "transformer":
         description = description_size(shape.size, shape.outputs, shape.actions)

@@ -66,7 +66,9 @@ def _number(spec: Field[Any], value: Any) -> float:
         number = math.nan
     in_range = low <= number <= high and number != {"low": low, "high": high}.get(exclusive)
     if not (math.isfinite(number) and in_range and (spec.type is float or number.is_integer())):
-        wanted = f"a {'whole ' if spec.type is int else ''}number, {'above' if exclusive == 'low' else 'at least'} {low}"
+        wanted = (
+            f"a {'whole ' if spec.type is int else ''}number, {'above' if exclusive == 'low' else 'at least'} {low}"
+        )
         if high < math.inf:
             wanted += f" and {'below' if exclusive == 'high' else 'at most'} {high}"
         raise UsageError(f"The setting {spec.name} must be {wanted}, not {value!r}.")

@@ -41,7 +41,9 @@ class VOQL(Stateful):
         self.task, self.seed = Task.of(env), self.settings.seed
         space = self.task.action_space
         if not isinstance(space, gym.spaces.Discrete):
-            raise UsageError(f"VOQL needs Discrete actions, not {space}. Wrap the environment to give it a few choices.")
+            raise UsageError(
+                f"VOQL needs Discrete actions, not {space}. Wrap the environment to give it a few choices."
+            )
         self.actions, self.first_action = int(space.n), int(space.start)
         self.encode = Encoder(self.task)
         self.rng = np.random.default_rng(self.seed)

@@ -57,10 +57,16 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, settings: VO
     # A trace is cut on entering a noisier row, so that calm rows do not inherit its noise.
     traces = settings.trace * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
     gap = best[batch.here] - estimates
-    returns = eq.lambda_returns(rewards[..., None], discounts, after, estimates - as_fits(outputs) + _KAP * gap, traces[..., None])
+    returns = eq.lambda_returns(
+        rewards[..., None], discounts, after, estimates - as_fits(outputs) + _KAP * gap, traces[..., None]
+    )
     returns = returns - _AL * gap
     residuals = rewards + discounts[..., 0] * after[..., BEST] - outputs[..., BEST] - _AL * gap[..., BEST]
-    noises = (eq.noise_level(residuals, alpha), batch.rewards, eq.noise_level(batch.rewards - outputs[..., REWARD], alpha))
+    noises = (
+        eq.noise_level(residuals, alpha),
+        batch.rewards,
+        eq.noise_level(batch.rewards - outputs[..., REWARD], alpha),
+    )
 
     equal = torch.ones_like(weights)
     regression = Regression(
@@ -86,7 +92,7 @@ def counted_backup(batch: Pairs, values: Values, scales: Scales, settings: VOQLS
     deviations = returns[:, BEST] - targets[batch.pair, BEST]
     estimate = batch.average((deviations.square() + batch.reward_variance)[:, None])[:, 0]
 
-    outputs, estimates, bonuses = (at(part, batch.here, batch.actions) for part in vars(values).values())
+    outputs, bonuses, estimates = (at(part, batch.here, batch.actions) for part in vars(values).values())
     variance = eq.variance_bound(estimate, batch.visits.rsqrt(), scales.noise**2)
     regression = Regression(
         batch.here,

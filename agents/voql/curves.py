@@ -2,7 +2,7 @@
 
 from neural_voql.agents.voql.backups import Backup
 from neural_voql.agents.voql.equations import weight
-from neural_voql.agents.voql.values import ESTIMATES, OUTPUTS, Values
+from neural_voql.agents.voql.values import ESTIMATES, OUTPUTS, REWARD, Values
 from neural_voql.regression import at
 
 
@@ -12,7 +12,7 @@ def curves(values: Values, backup: Backup, alpha: float) -> dict[str, float]:
     losses = (problem.weights * (problem.targets - problem.fitted).square()).sum(0) / problem.weights.sum(0)
     estimates = values.estimates.amax(2)[problem.here].mean(0)
     b1, b2 = at(values.bonuses, problem.here, problem.actions).mean(0)
-    weights = weight(backup.sigma, alpha)
+    weights = weight(backup.sigma, alpha) * problem.weights[:, REWARD]  # All that an observed reward is weighted by.
     tensors = {
         **{f"loss/{name}": losses[k] for k, name in enumerate(OUTPUTS) if problem.importance[k]},
         **{f"value/{name}": estimates[k] for k, name in enumerate(OUTPUTS[:ESTIMATES])},

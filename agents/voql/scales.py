@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neural_voql.agents.voql.equations import weight
 
-_FLOOR, _RADIUS, _PRIOR = 1.5, 0.3, 5.0
+_FLOOR, _RADIUS, _PRIOR = 1.5, 0.4, 3.0
 _FINITE_FLOOR, _FINITE_RADIUS, _FINITE_PRIOR = 0.1, 2.0, 10.0
 _SECOND_RADIUS = 1.5
 _PRECISION = 1e-4

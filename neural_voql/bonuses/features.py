@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neural_voql.state import Stateful, normal
 
-FREQUENCY = 3.0
+FREQUENCY = 2.0
 """Two standardised observations are alike if their root-mean-square difference is below about 1 / FREQUENCY."""
 _FEWEST, _MOST = 128, 512
 

@@ -49,7 +49,14 @@ class Experience(Stateful):
         row = self.added % self.capacity
         follows = follows and self.added > 0 and self.rows["after"][row - 1] == here
         self.rows.put(
-            row, here=here, action=action, reward=reward, after=after, continues=not terminated, follows=follows, sigma=0
+            row,
+            here=here,
+            action=action,
+            reward=reward,
+            after=after,
+            continues=not terminated,
+            follows=follows,
+            sigma=0,
         )
         self.added += 1
         if self.added >= self.capacity:

@@ -35,6 +35,7 @@ class MemoryIndex(Stateful):
     """Holds up to `cap` memories, and never drops one. Search is exhaustive, so it is exact."""
 
     saved = ("table",)
+    _last: tuple[Points, Retrieval] | None  # A refit asks about the same points several times.
 
     def __init__(self, size: int, dtype: np.dtype, cap: int) -> None:
         self.size, self.cap = size, cap
@@ -98,7 +99,7 @@ class MemoryIndex(Stateful):
         self._forget_searches()
 
     def _forget_searches(self) -> None:
-        self._last: tuple[Points, Retrieval] | None = None
+        self._last = None
         self._norms, self._norms_gain = torch.zeros(0), np.zeros(0)
 
     def _lookup(self, points: Points) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor, nn
 
-_FREQUENCY = 1.4
+_FREQUENCY = 1.3
 
 
 class Sine(nn.Module):

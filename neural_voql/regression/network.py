@@ -13,10 +13,10 @@ from torch.optim.adamw import adamw
 from neural_voql.regression.problem import Regression
 from neural_voql.state import State, Stateful, torch_seeded_by
 
-_ADVANTAGE_GAIN = 0.4
-_FULL_RATE_FITS, _LEAST_RATE = 250, 0.25
+_ADVANTAGE_GAIN = 0.5
+_FULL_RATE_FITS, _LEAST_RATE = 400, 0.25
 _SCALE_RATE = 0.1
-_AVERAGE_RATE = 0.1
+_AVERAGE_RATE = 0.15
 _TINY = 1e-30
 
 
@@ -35,7 +35,19 @@ class NetworkFit(Stateful):
     rescaled so that no prediction moves (PopArt, van Hasselt et al., 2016). So the targets' units never matter.
     """
 
-    saved = ("trunk", "vector", "average", "momentum", "energy", "steps", "offset", "mean_offset", "scale", "fits", "rng")
+    saved = (
+        "trunk",
+        "vector",
+        "average",
+        "momentum",
+        "energy",
+        "steps",
+        "offset",
+        "mean_offset",
+        "scale",
+        "fits",
+        "rng",
+    )
 
     def __init__(
         self, trunk: nn.Module, features: int, outputs: int, actions: int, training: Training, rng: np.random.Generator
@@ -133,7 +145,7 @@ class NetworkFit(Stateful):
         return vector[:weights].view(self.shape), vector[weights : weights + biases].view(self.shape[:2])
 
     def _predictor(self, trunk: nn.Module, vector: Tensor, offset: Tensor) -> Callable[[Tensor], Tensor]:
-        """Folds the mixing, the scale and the offset into one layer. The result maps inputs to (n, outputs, actions)."""
+        """Maps inputs to (n, outputs, actions), with the mixing, the scale and the offset folded into one layer."""
         weight, bias = self._last_layer(vector)
         weight = (self.mix @ weight * self.scale[:, None, None]).flatten(0, 1)
         bias = bias @ self.mix.T * self.scale[:, None] + offset[:, None]

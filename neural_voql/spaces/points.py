@@ -20,9 +20,7 @@ class Points:
     The values are gathered only on demand, because a class with a memory for each point needs only the keys.
     """
 
-    def __init__(
-        self, keys: np.ndarray, table: np.ndarray, rows: np.ndarray, scaler: Scaler
-    ) -> None:
+    def __init__(self, keys: np.ndarray, table: np.ndarray, rows: np.ndarray, scaler: Scaler) -> None:
         self.keys, self._table, self._rows, self.scaler = keys, table, rows, scaler
 
     @staticmethod

@@ -1,0 +1,175 @@
+"""VOQL with its defaults beside the best tuned peer of each standard task. docs/benchmark.md has the method."""
+
+import argparse
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table, values
+from ours import UnevenNoise, train_voql
+from peers import ZOO, import_peer, train_peer
+
+import neural_voql as nv
+
+
+@dataclass(frozen=True)
+class Goal:
+    target: float
+    interval: int
+    peer_steps: int
+    """The fewest steps of any tuned peer, from a survey of Stable-Baselines3, its contrib package and SBX."""
+    fastest_peer: str
+    """The peer that took the least CPU time in that survey. It is run here."""
+    peer_seeds: int = 10
+
+
+GOALS = {
+    "CartPole-v1": Goal(475, 1000, 10_000, "PPO"),
+    "Acrobot-v1": Goal(-100, 1000, 13_000, "PPO"),
+    "MountainCar-v0": Goal(-110, 2500, 75_000, "SBX DQN", peer_seeds=5),
+    "LunarLander-v3": Goal(200, 5000, 55_000, "DQN", peer_seeds=5),
+}
+VARIANTS = {"VOQL": {}, "unweighted": {"weighted": False}, "mcnn": {"network": "mcnn", "bonus": "sensitivity"}}
+NOISY_TASKS, NOISY_STEPS = ("Acrobot-v1", "MountainCar-v0"), 40_000
+
+
+class Referee:
+    """Evaluates at each interval, and keeps the CPU time of all but the evaluation episodes."""
+
+    def __init__(self, task: str, seed: int, budget: float, to_the_end: bool) -> None:
+        self.env, self.goal, self.budget, self.to_the_end = gym.make(task), GOALS[task], budget, to_the_end
+        self.env.reset(seed=seed + 10**6)
+        self.result: Record = {"steps": None, "cpu": None, "last": None, "curve": []}
+        self.excluded = time.process_time()
+
+    def __call__(self, steps: int, policy: Callable[[], Any]) -> bool:
+        reached = self.result["steps"] is not None
+        # Past the target, scores only feed the plot, so they are taken less often.
+        if not reached or steps % (self.goal.interval * 3) == 0:
+            score = self.mean_return(policy, 20)
+            self.result["curve"].append([steps, score])
+            if not reached and score >= self.goal.target:
+                self.result |= {"steps": steps, "cpu": time.process_time() - self.excluded}
+        if steps >= self.budget and self.to_the_end:
+            self.result["last"] = self.mean_return(policy, 100)
+            self.result["curve"].append([steps, self.result["last"]])
+        return steps >= self.budget or (self.result["steps"] is not None and not self.to_the_end)
+
+    def mean_return(self, policy: Callable[[], Any], episodes: int) -> float:
+        policies = [policy() for _ in range(episodes)]
+        start, total = time.process_time(), 0.0
+        for act in policies:
+            (observation, info), ended = self.env.reset(), False
+            while not ended:
+                observation, reward, terminated, truncated, info = self.env.step(act(observation, info))
+                total, ended = total + float(reward), terminated or truncated
+        self.excluded += time.process_time() - start
+        return total / episodes
+
+
+def measure(task: str, learner: str, seed: int, noisy: bool) -> Record:
+    goal = GOALS[task]
+    if learner in VARIANTS:
+        nv.VOQL  # noqa: B018 (loads torch before the clock starts)
+        env = UnevenNoise(gym.make(task), seed) if noisy else gym.make(task)
+        referee = Referee(task, seed, NOISY_STEPS if noisy else goal.peer_steps, learner == "VOQL" and not noisy)
+        train_voql(env, VARIANTS[learner], seed, goal.interval, referee)
+    else:
+        algorithm, referee = import_peer(learner), Referee(task, seed, math.inf, to_the_end=False)
+        train_peer(algorithm, lambda: gym.make(task), ZOO[learner.split()[-1], task], seed, goal.interval, referee)
+    return referee.result
+
+
+def jobs(options: argparse.Namespace) -> Iterator[Record]:
+    """Seed by seed, so that a change in the machine's speed touches every learner alike."""
+    for seed in seeds(options, 10):
+        for task, goal in GOALS.items():
+            rows = [("VOQL", False)] if {"peers", "weights", "mcnn"} & set(options.parts) else []
+            if "peers" in options.parts and seed in seeds(options, goal.peer_seeds):
+                rows.append((goal.fastest_peer, False))
+            if "weights" in options.parts:
+                rows.append(("unweighted", False))
+            if "noise" in options.parts and task in NOISY_TASKS:
+                rows += [("VOQL", True), ("unweighted", True)]
+            if "mcnn" in options.parts:
+                rows.append(("mcnn", False))
+            yield from ({"task": task, "learner": learner, "seed": seed, "noisy": noisy} for learner, noisy in rows)
+
+
+def headline(records: list[Record]) -> str:
+    rows, ratios = [], []
+    for task, goal in GOALS.items():
+        ours, peer = (select(records, task=task, learner=name, noisy=False) for name in ("VOQL", goal.fastest_peer))
+        ratios.append((goal.peer_steps / median(ours, "steps"), median(peer, "cpu") / median(ours, "cpu")))
+        steps = number(median(ours, "steps")), number(goal.peer_steps), f"{ratios[-1][0]:.1f}x"
+        cpu = (
+            number(median(ours, "cpu")),
+            f"{number(median(peer, 'cpu'))} ({goal.fastest_peer})",
+            f"{ratios[-1][1]:.1f}x",
+        )
+        reached = sum(map(math.isfinite, values(ours, "steps")))
+        rows.append([task, *steps, *cpu, f"{reached} of {len(ours)}", number(median(ours, "last"))])
+    means = [f"**{math.prod(column) ** (1 / len(column)):.1f}x**" for column in zip(*ratios, strict=True)]
+    rows.append(["geometric mean", "", "", means[0], "", "", means[1], "", ""])
+    header = [
+        "task",
+        "steps",
+        "best peer",
+        "fewer",
+        "CPU s",
+        "best peer",
+        "less",
+        "within the peer's steps",
+        "last policy",
+    ]
+    return table("Against the best peers", header, rows)
+
+
+def all_seeds(records: list[Record]) -> str:
+    rows = []
+    for task, learner, noisy in sorted({(record["task"], record["learner"], record["noisy"]) for record in records}):
+        runs = select(records, task=task, learner=learner, noisy=noisy)
+        last = every(runs, "last") if runs[0]["last"] is not None else ""
+        medians = number(median(runs, "steps")), number(median(runs, "cpu"))
+        rows.append([task + ", noisy" * noisy, learner, *medians, every(runs, "steps", 1000), last])
+    return table(
+        "Every seed", ["task", "learner", "steps", "CPU s", "thousands of steps, by seed", "last policy"], rows
+    )
+
+
+def plot(records: list[Record], options: argparse.Namespace) -> None:
+    import matplotlib.pyplot as plt
+
+    figure, panels = plt.subplots(1, len(GOALS), figsize=(13, 3.2), layout="constrained")
+    for panel, (task, goal) in zip(panels, GOALS.items(), strict=True):
+        grid = np.arange(goal.interval, goal.peer_steps * 1.5, goal.interval)
+        for learner, colour, steps in (
+            ("VOQL", "#1769aa", grid[grid <= goal.peer_steps]),
+            (goal.fastest_peer, "#d1632a", grid),
+        ):
+            runs = select(records, task=task, learner=learner, noisy=False)
+            curves = [np.interp(steps, *np.transpose(run["curve"])) for run in runs]
+            low, middle, high = np.percentile(curves, [25, 50, 75], axis=0)
+            panel.plot(steps / 1000, middle, color=colour, label=learner if learner == "VOQL" else f"tuned {learner}")
+            panel.fill_between(steps / 1000, low, high, color=colour, alpha=0.2, linewidth=0)
+        panel.axhline(goal.target, color="grey", linestyle=":", label="target")
+        panel.set(title=task, xlabel="thousands of steps", xlim=0)
+        panel.legend(loc="lower right", frameon=False)
+    panels[0].set_ylabel("return of the policy")
+    figure.savefig(options.out / "learning-curves.png", dpi=110)
+
+
+def main() -> None:
+    options = arguments(__doc__, "benchmark", ["peers", "weights", "noise", "mcnn"])
+    records = run_all(measure, list(jobs(options)), options)
+    if "peers" in options.parts:
+        plot(records, options)
+    publish([*([headline(records)] if "peers" in options.parts else []), all_seeds(records)], options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""What the benchmarks share: running jobs on one thread each, keeping their results, and printing tables."""
+
+import argparse
+import json
+import math
+import multiprocessing
+import os
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+
+_ONE_THREAD = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
+    "JAX_PLATFORMS": "cpu",
+}
+
+
+def arguments(description: str | None, name: str, parts: Iterable[str]) -> argparse.Namespace:
+    parts = list(parts)
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure [all]")
+    parser.add_argument("--first-seed", type=int, default=1000, help="the defaults were chosen on other seeds [1000]")
+    parser.add_argument("--seeds", type=int, help="at most this many seeds for each row")
+    parser.add_argument("--jobs", type=int, default=2, help="processes at a time [2]")
+    parser.add_argument("--out", type=Path, default=Path("results", name), help="where results are kept")
+    return parser.parse_args()
+
+
+def seeds(options: argparse.Namespace, count: int) -> range:
+    return range(options.first_seed, options.first_seed + min(count, options.seeds or count))
+
+
+def run_all(measure: Callable[..., Record], jobs: Sequence[Record], options: argparse.Namespace) -> list[Record]:
+    """Each job's arguments and results. Jobs that `options.out` has results for already are not run again."""
+    options.out.mkdir(parents=True, exist_ok=True)
+    log = options.out / "results.jsonl"
+    lines = log.read_text().splitlines() if log.exists() else []
+    done = {json.dumps(entry["job"]): entry["result"] for entry in map(json.loads, lines)}
+    missing = [job for job in jobs if json.dumps(job) not in done]
+    os.environ.update(_ONE_THREAD)
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool, log.open("a") as file:
+        running = {pool.submit(measure, **job): job for job in missing}
+        for count, future in enumerate(as_completed(running), 1):
+            job = running[future]
+            done[json.dumps(job)] = future.result()
+            print(json.dumps({"job": job, "result": future.result()}), file=file, flush=True)
+            print(f"{count}/{len(missing)}", *job.values(), flush=True)
+    return [job | done[json.dumps(job)] for job in jobs]
+
+
+def select(records: Iterable[Record], **wanted: Any) -> list[Record]:
+    return [record for record in records if all(record.get(key) == value for key, value in wanted.items())]
+
+
+def values(records: Iterable[Record], key: str) -> list[float]:
+    """A seed that never reached its target has `None`, which counts as infinite."""
+    return [math.inf if record[key] is None else record[key] for record in records]
+
+
+def median(records: Iterable[Record], key: str) -> float:
+    return statistics.median(values(records, key))
+
+
+def number(value: float) -> str:
+    if math.isinf(value):
+        return "∞"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def every(records: Iterable[Record], key: str, unit: float = 1) -> str:
+    return " ".join(number(value / unit) for value in values(records, key))
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return f"## {title}\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def publish(tables: Iterable[str], options: argparse.Namespace) -> None:
+    text = "\n".join(tables)
+    (options.out / "tables.md").write_text(text, encoding="utf-8")
+    print(text)

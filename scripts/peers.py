@@ -1,0 +1,108 @@
+"""Stable-Baselines3 and SBX, with the settings that RL Baselines3 Zoo 2.9.2 has tuned for each task."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+Policy = Callable[..., Any]
+
+_WIDE = {"policy_kwargs": {"net_arch": [256, 256]}}
+_DQN_STEADY = _WIDE | {
+    "budget": 100_000,
+    "learning_rate": 6.3e-4,
+    "batch_size": 128,
+    "buffer_size": 50_000,
+    "learning_starts": 0,
+    "target_update_interval": 250,
+    "train_freq": 4,
+    "gradient_steps": -1,
+    "exploration_fraction": 0.12,
+    "exploration_final_eps": 0.1,
+}
+ZOO: dict[tuple[str, str], dict[str, Any]] = {
+    ("PPO", "CartPole-v1"): {
+        "budget": 100_000,
+        "n_envs": 8,
+        "n_steps": 32,
+        "batch_size": 256,
+        "gae_lambda": 0.8,
+        "gamma": 0.98,
+        "n_epochs": 20,
+        "learning_rate": lambda remaining: 1e-3 * remaining,
+        "clip_range": lambda remaining: 0.2 * remaining,
+    },
+    ("PPO", "Acrobot-v1"): {
+        "budget": 1_000_000,
+        "n_envs": 16,
+        "normalize": True,
+        "n_steps": 256,
+        "gae_lambda": 0.94,
+        "n_epochs": 4,
+    },
+    ("DQN", "Acrobot-v1"): _DQN_STEADY,
+    ("DQN", "LunarLander-v3"): _DQN_STEADY,
+    ("DQN", "MountainCar-v0"): _WIDE
+    | {
+        "budget": 120_000,
+        "learning_rate": 4e-3,
+        "batch_size": 128,
+        "buffer_size": 10_000,
+        "learning_starts": 1000,
+        "gamma": 0.98,
+        "target_update_interval": 600,
+        "train_freq": 16,
+        "gradient_steps": 8,
+        "exploration_fraction": 0.2,
+        "exploration_final_eps": 0.07,
+    },
+}
+
+
+def import_peer(name: str) -> Any:
+    """The class of "PPO", "DQN" or "SBX DQN", with what it would import later, so that no import is timed."""
+    import stable_baselines3
+    import torch
+
+    torch.optim.Adam([torch.zeros(1, requires_grad=True)])
+    if name.startswith("SBX"):
+        import sbx
+
+        return getattr(sbx, name.split()[1])
+    return getattr(stable_baselines3, name)
+
+
+def train_peer(
+    algorithm: Any,
+    make_env: Callable[[], gym.Env],
+    settings: dict[str, Any],
+    seed: int,
+    interval: int,
+    check: Callable[[int, Callable[[], Policy]], bool],
+) -> None:
+    """Train, calling `check(steps, policy)` every `interval` steps until it returns true or the budget is spent."""
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    settings = dict(settings)
+    budget, normalize = settings.pop("budget"), settings.pop("normalize", False)
+    envs: Any = DummyVecEnv([make_env] * settings.pop("n_envs", 1))
+    if normalize:
+        envs = VecNormalize(envs, gamma=settings.get("gamma", 0.99))
+    if algorithm.__module__.startswith("sbx") and settings["gradient_steps"] == -1:
+        settings["gradient_steps"] = settings["train_freq"]
+    model = algorithm("MlpPolicy", envs, seed=seed, device="cpu", **settings)
+
+    def act(observation: Any, info: Any = None) -> int:
+        return int(model.predict(envs.normalize_obs(observation) if normalize else observation, deterministic=True)[0])
+
+    class Checks(BaseCallback):
+        due = interval
+
+        def _on_step(self) -> bool:
+            if self.num_timesteps < self.due:
+                return True
+            self.due += interval
+            return not check(self.due - interval, lambda: act)
+
+    model.learn(budget, callback=Checks())

@@ -1,0 +1,95 @@
+"""Each equation against numbers worked by hand."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import tensor
+from torch.testing import assert_close
+
+from neural_voql.agents.voql import equations as eq
+from neural_voql.agents.voql.scales import Scales, infer_scales, typical_reward
+from neural_voql.agents.voql.values import Values, as_fits, as_outputs
+
+
+def test_three_estimates_and_their_clipping():
+    fit, b1, b2 = tensor([0.2, 0.9]), tensor([0.1, 0.3]), tensor([0.5, 0.6])
+    assert_close(eq.optimistic(fit, b1, ceiling=1), tensor([0.3, 1.0]))
+    assert_close(eq.overly_optimistic(fit, b1, b2, ceiling=1), tensor([0.9, 2.0]))
+    assert_close(eq.overly_pessimistic(fit, b2, floor=0), tensor([0.0, 0.3]))
+
+
+def test_values_add_each_difference_to_the_best_guess():
+    outputs = tensor([5.0, 1, 3, -2, 0, 0, 0]).view(1, 7, 1)
+    values = Values.of(outputs, tensor([0.5, 0.75]).view(1, 2, 1), Scales(floor=-99, ceiling=99))
+    assert values.estimates.flatten().tolist() == [5, 6.5, 9.75, 2.25]
+    assert as_fits(outputs[0].T).tolist() == [[5, 6, 8, 3]]
+    assert as_outputs(tensor([5.0, 6, 8, 3])).tolist() == [5, 1, 3, -2]
+
+
+def test_variance_bound():
+    assert_close(eq.variance_bound(tensor([0.5, 3.5]), tensor([0.5, 0.5]), largest=4), tensor([1.5, 4.0]))
+
+
+@pytest.mark.parametrize(
+    ("variance", "gap", "b1", "expected"), [(25, 1, 1, 5), (1, 1, 1, 2), (1, 72, 1, 6), (1, 1, 4.5, 3)]
+)
+def test_each_term_of_sigma_bar_can_decide(variance, gap, b1, expected):
+    assert eq.sigma_bar(*tensor([variance, gap, b1], dtype=torch.float32), alpha=2) == pytest.approx(expected)
+
+
+def test_weight_is_the_inverse_variance_up_to_one():
+    assert_close(eq.weight(tensor([0.0, 2, 4, 20]), alpha=2), tensor([1, 1, 0.25, 0.01]))
+
+
+def test_switching_needs_a_gap_over_the_threshold():
+    assert [eq.switches(1.0, f2, threshold=0.5) for f2 in (1.25, 1.5, 1.75)] == [False, False, True]
+
+
+def test_noise_level_and_its_inverse():
+    level = eq.noise_level(tensor([0.0, -6.0]), alpha=2)
+    assert_close(level, tensor([0, math.log(10)]))
+    assert_close(eq.noise_variance(level, alpha=2), tensor([0.0, 36.0]))
+
+
+def test_one_surprise_is_not_noise():
+    steady, rare = torch.full((100,), 10.0), tensor([100.0] + [0.0] * 99)  # The same mean square.
+    assert eq.noise_variance(eq.noise_level(steady, 1).mean(), 1) == pytest.approx(100, rel=1e-4)
+    assert eq.noise_variance(eq.noise_level(rare, 1).mean(), 1) < 0.1
+
+
+def test_trusted_reward():
+    assert_close(eq.trusted_reward(tensor([30.0, 30]), tensor([-2.0, -2]), tensor([1, 0.25])), tensor([30.0, 6]))
+
+
+@pytest.mark.parametrize(
+    ("traces", "expected"),
+    [
+        ([0, 0, 0], [6, 12, 3]),
+        ([1, 1, 1], [3.125, 4, 3]),  # 2 + ½(3 + 1) = 4, and 1 + ½(4 + ¼) = 3.125
+        ([0, 0.5, 0], [6.5625, 12, 3]),  # 1 + ½(½ · 10 + ½(12 + ¼))
+    ],
+)
+def test_lambda_returns(traces, expected):
+    rewards, discounts, values = tensor([1.0, 2, 3]), tensor([0.5, 0.5, 0]), tensor([10.0, 20, 30])
+    returns = eq.lambda_returns(rewards, discounts, values, tensor([9, 0.25, 1]), tensor(traces, dtype=torch.float32))
+    assert returns.tolist() == expected
+
+
+def test_evidence_makes_the_bonus_radius_times_sigma():
+    scales = Scales(alpha=1, radius=2, prior=1000, noise=4)
+    b1, b2 = scales.prior * (1 + 25 * scales.evidence(tensor([3.0]))[0]).rsqrt()
+    assert b1 == pytest.approx(2 * 3 / 5, rel=1e-3)
+    assert b2 == pytest.approx(1.5 * 2 * 4 / 5, rel=1e-3)
+
+
+@pytest.mark.parametrize("noise", [None, 0.0, 0.7])
+def test_scales_follow_the_units_of_the_reward(noise):
+    small, large = (vars(infer_scales(k, -2 * k, 5 * k, 0.9, noise and noise * k)) for k in (1, 1000))
+    assert large == pytest.approx({name: value * (1 if name == "radius" else 1000) for name, value in small.items()})
+
+
+def test_typical_reward_ignores_zeros_and_outliers():
+    assert typical_reward(np.array([0, 0, 0, 0, -1, 2, 100.0])) == 2
+    assert typical_reward(np.zeros(3)) == 0

@@ -1,0 +1,184 @@
+"""The learner on tasks with known answers, each with a control."""
+
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from toys import QUICK, Drip, NoisySign, Sign, same_state
+
+import neural_voql as nv
+from neural_voql.agents.voql.values import BEST, F1, F2, F_MINUS_2
+from neural_voql.bonuses import BONUSES
+from neural_voql.classes import NETWORKS
+
+
+def trained(env, steps, **settings):
+    agent = nv.VOQL(env, **settings)
+    nv.train(agent, env, steps)
+    return agent
+
+
+def estimates(agent, observation):
+    return agent.learner.values(agent.learner.experience.point(agent.encode(observation, ""))).estimates[0]
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("bonus", BONUSES)
+def test_every_network_learns_with_every_bonus(network, bonus):
+    agent = trained(Sign(), 600, network=network, bonus=bonus, warmup=64, batch_size=32)
+    assert nv.evaluate(agent, Sign(), 200).mean > 0.85
+
+
+def test_an_untrained_agent_only_guesses():
+    assert nv.evaluate(nv.VOQL(Sign()), Sign(), 200).mean < 0.65
+
+
+@pytest.mark.parametrize(
+    "form", [{"scale": 1e3}, {"scale": 1e-3, "offset": 1e6}, {"reward": 1e3}, {"reward": 1e-3}, {"start": -1}]
+)
+def test_units_offsets_and_action_numbers_do_not_matter(form):
+    env = Sign(**form)
+    assert nv.evaluate(trained(env, 400, **QUICK), env, 200).mean > 0.9 * env.reward
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize(("terminates", "value"), [(True, 1), (False, 5)])
+def test_a_time_limit_bootstraps_and_a_termination_does_not(terminates, value, repeats):
+    agent = trained(Drip(terminates, repeats), 800, discount=0.8, **QUICK)
+    assert agent.learner.finite == repeats
+    assert estimates(agent, np.zeros(1))[BEST].tolist() == pytest.approx([value, value], rel=0.05)
+
+
+def test_cartpole():
+    env = gym.make("CartPole-v1")
+    agent, scores = nv.VOQL(env), []
+    for _ in range(5):
+        nv.train(agent, env, 1000)
+        scores.append(nv.evaluate(agent, env, 5).mean)
+    assert max(scores) >= 475
+    assert min(scores[2:]) > 200
+
+
+def test_weights_pay_under_uneven_noise():
+    agents = [trained(NoisySign(), 2000, weighted=weighted) for weighted in (True, False)]
+    weighted, unweighted = (nv.evaluate(agent, Sign(), 500).mean for agent in agents)
+    assert 1 - weighted < (1 - unweighted) / 2
+    assert agents[0].metrics()["weights/spread"] > 0.3
+    assert agents[1].metrics()["weights/spread"] == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "solves"),
+    [
+        ({}, True),
+        ({"network": "mcnn"}, True),
+        ({"bonus": "none"}, False),
+        ({"network": "mcnn", "bonus": "none"}, False),
+    ],
+)
+def test_deep_sea_needs_the_bonus(settings, solves):
+    env = gym.make("neural_voql/DeepSea-v0", size=14)
+    agent = trained(env, 14 * 200, **settings)
+    assert (nv.evaluate(agent, env, 1).mean == pytest.approx(0.99)) == solves
+
+
+def test_the_estimates_bracket_the_true_values():
+    """Eq. 6, along the optimal path of a stochastic task."""
+    size, discount = 5, 0.9
+    env = gym.make("neural_voql/DeepSeaStochastic-v0", size=size)
+    agent, value = trained(env, 5000, network="mcnn", discount=discount), 1.0
+    for row in reversed(range(size)):
+        value -= 0.01 / size
+        found = estimates(agent, np.outer(*np.eye(size)[[row, row]]))[:, env.unwrapped.right[row, row]]
+        assert found[F_MINUS_2] <= value <= found[F1] <= found[F2]
+        assert found[BEST] == pytest.approx(value, abs=0.15)
+        value *= discount * (1 - 1 / size)
+
+
+def test_the_switching_rule_acts_on_f2_until_the_episode_ends(monkeypatch):
+    env = Sign()
+    agent = trained(env, 100, dither=0, **QUICK)
+    agent.end_episode()
+    agent.learner.threshold, values = 1.0, agent.learner.values
+
+    def act(f2):
+        def planted(point):
+            found = values(point)
+            found.estimates[0, F1], found.estimates[0, F2] = torch.tensor([1.0, 0]), torch.tensor([0, f2])
+            return found
+
+        monkeypatch.setattr(agent.learner, "values", planted)
+        return agent.act(np.zeros(3))
+
+    assert [act(1.5), act(2.5), act(1.5)] == [0, 1, 1]
+    agent.end_episode()
+    assert act(1.5) == 0
+
+
+@pytest.mark.parametrize("network", ["mlp", "mcnn", "transformer"])
+def test_a_policy_is_frozen_and_leaves_the_agent_alone(network):
+    env, probes = gym.make("CartPole-v1"), np.random.default_rng(0).normal(size=(200, 4)).astype(np.float32) / 10
+    watched, alone = (trained(env, 200, network=network, **QUICK) for _ in range(2))
+    policy = watched.policy()
+    actions = [policy(probe) for probe in probes]
+    watched.metrics()
+    for agent in (watched, alone):
+        nv.train(agent, env, 300)
+    assert same_state(watched.state_dict(), alone.state_dict())
+    assert [policy(probe) for probe in probes] == actions != [watched.policy()(probe) for probe in probes]
+
+
+def test_seeds_decide_everything_and_global_generators_are_untouched():
+    def outside():
+        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()  # noqa: NPY002
+
+    before, env = outside(), gym.make("CartPole-v1")
+    first, again, other = (trained(env, 200, seed=seed, **QUICK).state_dict() for seed in (1, 1, 2))
+    assert same_state(first, again)
+    assert not same_state(first, other)
+    assert outside() == before
+
+
+def test_an_array_changed_in_place_is_stored_as_it_was():
+    agent, shared = nv.VOQL(Sign()), np.zeros(3)
+    for _ in range(3):
+        agent.act(shared)
+        shared += 1
+        agent.observe(shared, np.array([2.0]), False, False, {})
+    assert agent.learner.experience.observations.table["value"][:, 0].tolist() == [0, 1, 2, 3]
+    assert agent.learner.experience.rows["reward"].tolist() == [2, 2, 2]
+
+
+def test_learning_goes_on_past_the_capacity():
+    agent = trained(Sign(), 1000, capacity=256, **QUICK)
+    assert len(agent.learner.experience.rows) == 256
+    assert nv.evaluate(agent, Sign(), 200).mean > 0.9
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"discont": 0.9}, "Did you mean 'discount'"),
+        ({"discount": 1}, "below 1"),
+        ({"learning_rate": float("nan")}, "learning_rate must be a number"),
+        ({"updates": 2.5}, "whole number"),
+        ({"network": "mpl"}, "Unknown network 'mpl'"),
+        ({"network": "nowhere:net"}, "Cannot import the network"),
+        ({"network": torch.nn.Linear(3, 3)}, "factory"),
+        ({"network": lambda shape: torch.nn.Linear(9, 3)}, r"shape \(n, 3\)"),
+        ({"network": lambda shape: torch.nn.Flatten(0)}, r"shape \(2, k\)"),
+        ({"trunk": "linear"}, "inside mcnn or transformer"),
+        ({"network": "mcnn", "trunk": "mcnn"}, "Unknown trunk"),
+        ({"bonus": object()}, "lacks the methods start, clear"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(nv.UsageError, match=message):
+        nv.VOQL(Sign(), **settings)
+
+
+def test_observe_needs_an_action():
+    with pytest.raises(nv.UsageError, match=r"act\(\) first"):
+        nv.VOQL(Sign()).observe(np.zeros(3), 0, False, False)

@@ -1,0 +1,87 @@
+"""Small environments with known answers, and helpers."""
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+
+QUICK = {"warmup": 64, "updates": 2, "batch_size": 32}
+
+
+class Sign(gym.Env):
+    """One step. Naming the sign of the first value pays 1, and the other action pays 0."""
+
+    def __init__(self, scale=1.0, offset=0.0, reward=1.0, start=0):
+        self.scale, self.offset, self.reward, self.start = scale, offset, reward, start
+        self.observation_space = spaces.Box(-np.inf, np.inf, (3,), np.float64)
+        self.action_space = spaces.Discrete(2, start=start)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.standard_normal(3) * [1, 1, 0]
+        return self.x * self.scale + self.offset, {}
+
+    def step(self, action):
+        assert type(action) is int and action in self.action_space
+        return (
+            self.x * self.scale + self.offset,
+            self.reward * ((action - self.start) == (self.x[0] > 0)),
+            True,
+            False,
+            {},
+        )
+
+
+class NoisySign(Sign):
+    """The same, with reward noise of size 30 wherever the second value is large."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward + (self.x[1] > 0.8) * 30 * self.np_random.standard_normal(), *rest
+
+
+class Drip(gym.Env):
+    """Pays 1 at each step, and ends after each step: by termination, or by a time limit."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, terminates, repeats):
+        self.terminates, self.repeats = terminates, repeats
+
+    def draw(self):
+        return np.zeros(1, np.float32) if self.repeats else self.np_random.uniform(-1, 1, 1).astype(np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.draw(), {}
+
+    def step(self, action):
+        return self.draw(), 1.0, self.terminates, not self.terminates, {}
+
+
+class Faulty(gym.Wrapper):
+    """Passes the outcome of its `at`-th step through `fault`."""
+
+    def __init__(self, env, at, fault):
+        super().__init__(env)
+        self.left, self.fault = at, fault
+
+    def step(self, action):
+        self.left -= 1
+        outcome = self.env.step(action)
+        return self.fault(outcome) if self.left == 0 else outcome
+
+
+def tanh_network(shape):
+    return torch.nn.Sequential(torch.nn.Linear(shape[0], 32), torch.nn.Tanh())
+
+
+def halved(env):
+    return gym.wrappers.TransformReward(env, lambda reward: reward / 2)
+
+
+def same_state(first, second):
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(same_state(first[key], second[key]) for key in first)
+    return torch.equal(first, second) if isinstance(first, torch.Tensor) else first == second

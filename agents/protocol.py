@@ -16,12 +16,10 @@ class Agent(Protocol):
     name: ClassVar[str]
     task: Task
     seed: int
+    steps: int
+    """Steps observed."""
     episodes: int
     """Episodes finished or abandoned."""
-
-    @property
-    def steps(self) -> int:
-        """Transitions observed."""
 
     @property
     def settings(self) -> Settings: ...

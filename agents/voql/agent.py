@@ -22,19 +22,21 @@ _SWITCH_MEMORY = 1000
 
 
 class OpenEpisode(Stateful):
-    saved = ("length", "here", "action", "dithering", "switched")
+    """`action` answered the observation in the slot `here`, and has earned `reward` in the `held` steps since."""
+
+    saved = ("length", "here", "action", "held", "reward", "awaiting", "dithering", "switched")
 
     def __init__(self) -> None:
-        self.length = self.action = 0
-        self.here: int | None = None  # The observation that `action` answered, until its outcome is observed.
-        self.dithering = self.switched = False
+        self.length = self.here = self.action = self.held = 0
+        self.reward = 0.0
+        self.awaiting = self.dithering = self.switched = False
 
 
 class VOQL(Stateful):
     """Variance-weighted optimistic Q-learning, for discrete actions. The keywords are `VOQLSettings`' fields."""
 
     name: ClassVar[str] = "voql"
-    saved = ("learner", "episode", "episodes", "switched_share", "rng")
+    saved = ("learner", "episode", "steps", "episodes", "switched_share", "rng")
 
     def __init__(self, env: gym.Env[Any, Any] | Task, **settings: Any) -> None:
         self.settings = VOQLSettings.from_mapping(settings)
@@ -48,37 +50,39 @@ class VOQL(Stateful):
         self.encode = Encoder(self.task)
         self.rng = np.random.default_rng(self.seed)
         self.learner = Learner(self.encode, self.actions, self.settings, self.rng)
-        self.episode, self.episodes, self.switched_share = OpenEpisode(), 0, 0.0
+        self.episode, self.steps, self.episodes, self.switched_share = OpenEpisode(), 0, 0, 0.0
         self._policy: Policy | None = None
-
-    @property
-    def steps(self) -> int:
-        return self.learner.experience.added
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> int:
         """Choose an action, exploring."""
         episode, experience = self.episode, self.learner.experience
-        point = experience.point(self.encode(observation, f"before step {self.steps + 1}"))
-        if not (episode.dithering and self.rng.random() < _REPEAT):
-            episode.dithering = self.rng.random() < self._dither()
-            episode.action = int(self.rng.integers(self.actions)) if episode.dithering else self._optimistic(point)
-        episode.here = experience.slot(point)
+        if not episode.held:
+            point = experience.point(self.encode(observation, f"before step {self.steps + 1}"))
+            if not (episode.dithering and self.rng.random() < _REPEAT):
+                episode.dithering = self.rng.random() < self._dither()
+                episode.action = int(self.rng.integers(self.actions)) if episode.dithering else self._optimistic(point)
+            episode.here = experience.slot(point)
+        episode.awaiting = True
         return self.first_action + episode.action
 
     def observe(
         self, observation: Any, reward: Any, terminated: bool, truncated: bool, info: dict[str, Any] | None = None
     ) -> None:
         """Learn what followed the last action."""
-        episode, experience = self.episode, self.learner.experience
-        if episode.here is None:
+        episode, learner = self.episode, self.learner
+        if not episode.awaiting:
             raise UsageError("observe() takes the outcome of one act(). Call act() first.")
         when = f"at step {self.steps + 1}"
-        point, reward = experience.point(self.encode(observation, when)), checked_reward(reward, when)
-        here, episode.here = episode.here, None
-        if self.learner.learn(here, episode.action, reward, experience.slot(point), terminated, episode.length > 0):
-            self._policy = None
-        episode.length += 1
+        encoded = self.encode(observation, when)
+        episode.reward += checked_reward(reward, when)
+        episode.awaiting, episode.held, episode.length = False, episode.held + 1, episode.length + 1
+        self.steps += 1
         self.switched_share += (episode.switched - self.switched_share) / min(self.steps, _SWITCH_MEMORY)
+        if terminated or truncated or episode.held >= learner.calibration.hold:
+            after, follows = learner.experience.slot(learner.experience.point(encoded)), episode.length > episode.held
+            earned, episode.reward, episode.held = episode.reward, 0.0, 0
+            if learner.learn(episode.here, episode.action, earned, after, terminated, follows):
+                self._policy = None
         if terminated or truncated:
             self.end_episode()
 
@@ -105,17 +109,19 @@ class VOQL(Stateful):
         if self.learner.latest is None:
             return {}
         switching = {"switch/share_of_steps": self.switched_share, "switch/threshold": self.learner.threshold}
-        return curves(*self.learner.latest, self.learner.scales.alpha) | switching
+        return curves(*self.learner.latest, self.learner.calibration.scales.alpha) | switching
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._policy = None
 
     def _dither(self) -> float:
-        """The chance of a random action. On a finite task the bonus sees every untried one, so none is needed."""
-        if not self.learner.ready:
+        """The chance of a random action. None is taken where one slip can spoil a long path, and the bonus is large."""
+        task = self.learner.calibration
+        if not task.measured_at:
             return 1.0
-        return 0.0 if self.learner.finite and not isinstance(self.learner.bonus, NoBonus) else self.settings.dither
+        deliberate = (task.finite or task.sparse) and not isinstance(self.learner.bonus, NoBonus)
+        return 0.0 if deliberate else self.settings.dither
 
     def _optimistic(self, point: Points) -> int:
         """Eq. 9: greedy on f₁ until it falls too far below f₂, and on f₂ from then on. Ties are broken at random."""

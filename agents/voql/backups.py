@@ -7,7 +7,6 @@ from torch import Tensor
 
 from neural_voql.agents.voql import equations as eq
 from neural_voql.agents.voql.scales import Scales
-from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import (
     BEST,
     ESTIMATES,
@@ -22,12 +21,10 @@ from neural_voql.agents.voql.values import (
     as_outputs,
 )
 from neural_voql.experience import Pairs, Segments
-from neural_voql.regression import Regression, at
+from neural_voql.regression import Regression
 
 _IMPORTANCE = (1.0, 0.05, 0.01, 0.01, 0.1, 0.3, 0.3)
 _FINITE_IMPORTANCE = (1.0, 1.0, 0.1, 0.1, 0.0, 0.0, 0.0)
-_AL = 0.2
-_KAP = 0.0
 
 
 @dataclass(frozen=True)
@@ -39,29 +36,24 @@ class Backup:
     """Each row's estimated σ, before any bound or floor."""
 
 
-def sampled_backup(batch: Segments, values: Values, scales: Scales, settings: VOQLSettings) -> Backup:
+def sampled_backup(batch: Segments, values: Values, scales: Scales, trace: float, weighted: bool) -> Backup:
     """For observations that do not repeat: the noise of the reward and that of the whole target are both learned."""
     alpha = scales.alpha
-    outputs, estimates = (at(part, batch.here, batch.actions) for part in (values.outputs, values.estimates))
-    best = values.estimates.amax(2)
-    after = best[batch.after]
-    discounts = (settings.discount * batch.continues)[..., None]
+    outputs, bonuses, estimates = values.at(batch.here, batch.actions)
+    after = values.estimates.amax(2)[batch.after]
+    discounts = (scales.discount * batch.continues)[..., None]
 
     variance = eq.noise_variance(outputs[..., NOISE], alpha)
-    sigma = _sigma(variance, estimates, at(values.bonuses, batch.here, batch.actions), scales, settings)
+    sigma = _sigma(variance, estimates, bonuses, scales, weighted)
     weights, trust = eq.weight(sigma, alpha), torch.ones_like(sigma)
-    if settings.weighted:
+    if weighted:
         trust = eq.weight(eq.noise_variance(outputs[..., REWARD_NOISE], alpha).sqrt(), alpha)
     rewards = eq.trusted_reward(batch.rewards, outputs[..., REWARD], trust)
 
     # A trace is cut on entering a noisier row, so that calm rows do not inherit its noise.
-    traces = settings.trace * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
-    gap = best[batch.here] - estimates
-    returns = eq.lambda_returns(
-        rewards[..., None], discounts, after, estimates - as_fits(outputs) + _KAP * gap, traces[..., None]
-    )
-    returns = returns - _AL * gap
-    residuals = rewards + discounts[..., 0] * after[..., BEST] - outputs[..., BEST] - _AL * gap[..., BEST]
+    traces = trace * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
+    returns = eq.lambda_returns(rewards[..., None], discounts, after, estimates - as_fits(outputs), traces[..., None])
+    residuals = rewards + discounts[..., 0] * after[..., BEST] - outputs[..., BEST]
     noises = (
         eq.noise_level(residuals, alpha),
         batch.rewards,
@@ -75,24 +67,24 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, settings: VO
         targets=torch.cat([as_outputs(returns), torch.stack(noises, dim=2)], dim=2).flatten(0, 1),
         weights=torch.stack([weights, weights, equal, equal, equal, trust, equal], dim=2).flatten(0, 1),
         fitted=outputs.flatten(0, 1),
-        importance=torch.tensor([size * (settings.weighted or k < ESTIMATES) for k, size in enumerate(_IMPORTANCE)]),
+        importance=torch.tensor([size * (weighted or k < ESTIMATES) for k, size in enumerate(_IMPORTANCE)]),
         resolution=_resolution(alpha),
     )
     return Backup(regression, sigma.flatten(), variance.sqrt().flatten())
 
 
-def counted_backup(batch: Pairs, values: Values, scales: Scales, settings: VOQLSettings) -> Backup:
+def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool) -> Backup:
     """For a finite task: each pair's target and variance are exact averages over all its visits.
 
     A weight is the same for every visit to a pair, so it cannot move that average. It acts through the bonus.
     """
     after = values.estimates.amax(2)[batch.after]
-    returns = batch.rewards[:, None] + settings.discount * batch.continues[:, None] * after
+    returns = batch.rewards[:, None] + scales.discount * batch.continues[:, None] * after
     targets = batch.average(returns)
     deviations = returns[:, BEST] - targets[batch.pair, BEST]
     estimate = batch.average((deviations.square() + batch.reward_variance)[:, None])[:, 0]
 
-    outputs, bonuses, estimates = (at(part, batch.here, batch.actions) for part in vars(values).values())
+    outputs, bonuses, estimates = values.at(batch.here, batch.actions)
     variance = eq.variance_bound(estimate, batch.visits.rsqrt(), scales.noise**2)
     regression = Regression(
         batch.here,
@@ -103,13 +95,13 @@ def counted_backup(batch: Pairs, values: Values, scales: Scales, settings: VOQLS
         importance=torch.tensor(_FINITE_IMPORTANCE),
         resolution=_resolution(scales.alpha),
     )
-    return Backup(regression, _sigma(variance, estimates, bonuses, scales, settings), estimate.sqrt())
+    return Backup(regression, _sigma(variance, estimates, bonuses, scales, weighted), estimate.sqrt())
 
 
-def _sigma(variance: Tensor, estimates: Tensor, bonuses: Tensor, scales: Scales, settings: VOQLSettings) -> Tensor:
-    if not settings.weighted:
+def _sigma(variance: Tensor, estimates: Tensor, bonuses: Tensor, scales: Scales, weighted: bool) -> Tensor:
+    if not weighted:
         return torch.full_like(variance, scales.noise)
-    gap_per_step = (estimates[..., F2] - estimates[..., F_MINUS_2]) * (1 - settings.discount)
+    gap_per_step = (estimates[..., F2] - estimates[..., F_MINUS_2]) * (1 - scales.discount)
     return eq.sigma_bar(variance, gap_per_step, bonuses[..., 0], scales.alpha)
 
 

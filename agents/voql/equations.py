@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-GAP_TERM, WIDTH_TERM = 0.25, 1.0
-"""The practical values of the two multipliers in Eq. 12."""
+RANGE_TERM, GAP_TERM, WIDTH_TERM = 0.0625, 0.25, 1.0
+"""The practical values of the multiplier in Eq. 4, and of the two in Eq. 12."""
 
 
 def optimistic(fit: Tensor, b1: Tensor, ceiling: float) -> Tensor:
@@ -24,7 +24,7 @@ def overly_pessimistic(fit: Tensor, b2: Tensor, floor: float) -> Tensor:
 
 def variance_bound(estimate: Tensor, width: Tensor, largest: float) -> Tensor:
     """σ² (Eq. 4): the estimated variance, plus what the unweighted `width` may hide, up to the `largest` there is."""
-    return (estimate + largest * width.square()).clamp(max=largest)
+    return (estimate + RANGE_TERM * largest * width.square()).clamp(max=largest)
 
 
 def sigma_bar(variance: Tensor, gap: Tensor, b1: Tensor, alpha: float) -> Tensor:

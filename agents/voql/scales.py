@@ -1,23 +1,22 @@
-"""The paper's constants assume returns in [0, 1]. These are their stand-ins, inferred from the rewards seen."""
+"""The paper's constants assume returns in [0, 1]. These are their stand-ins, in the units of the rewards seen."""
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from neural_voql.agents.voql.equations import weight
 
 _FLOOR, _RADIUS, _PRIOR = 1.5, 0.4, 3.0
-_FINITE_FLOOR, _FINITE_RADIUS, _FINITE_PRIOR = 0.1, 2.0, 10.0
+_FINITE_FLOOR, _FINITE_RADIUS, _FINITE_PRIOR, _NOISE_PRIOR = 0.1, 2.0, 10.0, 30.0
 _SECOND_RADIUS = 1.5
 _PRECISION = 1e-4
 
 
 @dataclass(frozen=True)
 class Scales:
-    """All in the units of the reward, but for `radius`."""
-
+    discount: float = 0.99
+    """From one decision to the next."""
     alpha: float = 1.0
     """α: the least σ̄."""
     radius: float = 1.0
@@ -35,24 +34,23 @@ class Scales:
         return torch.stack([weight(sigma, self.alpha), equal], dim=1) * (self.prior / self.radius / self.alpha) ** 2
 
 
-def typical_reward(rewards: np.ndarray) -> float:
-    """The median size of the rewards that are not zero, or 0 if all are."""
-    sizes = np.abs(rewards[rewards != 0])
-    return float(np.median(sizes)) if len(sizes) else 0.0
+def continuous_scales(unit: float, lowest: float, highest: float, discount: float) -> Scales:
+    """From the typical reward and the extreme ones.
 
-
-def infer_scales(unit: float, lowest: float, highest: float, discount: float, finite_noise: float | None) -> Scales:
-    """From the typical reward and the extreme ones. `finite_noise` is a finite task's largest σ, else None.
-
-    Where observations never repeat, the network generalises much further than any width shows, and a large bonus only
-    misleads it. Where they do, an untried action can hide anything, so the prior outweighs a whole horizon of costs;
-    the weights then let the bonus collapse after one visit wherever the task has no noise.
+    The network generalises much further than any width shows, so the bonus is kept to the size of a few rewards.
     """
-    unit, horizon = unit or 1.0, 1 / (1 - discount)
-    if finite_noise is None:
-        alpha, radius, prior = _FLOOR * unit, _RADIUS, _PRIOR * unit
-    else:
-        prior = max(_FINITE_PRIOR * unit * horizon, 2 * highest, -2 * lowest)
-        alpha, radius = max(_FINITE_FLOOR * unit, _PRECISION * prior), _FINITE_RADIUS
-    noise = max(alpha, finite_noise or 0.0)
-    return Scales(alpha, radius, prior, noise, min(lowest, 0) * horizon - prior, max(highest, 0) * horizon + prior)
+    alpha, prior, horizon = _FLOOR * unit, _PRIOR * unit, 1 / (1 - discount)
+    return Scales(discount, alpha, _RADIUS, prior, alpha, (lowest - prior) * horizon, (highest + prior) * horizon)
+
+
+def finite_scales(unit: float, lowest: float, highest: float, discount: float, noise: float) -> Scales:
+    """The same where observations repeat, given also the largest σ of any pair.
+
+    An untried action can hide anything, so the prior outweighs a whole horizon of costs or of noise. The weights
+    then let the bonus collapse after one visit wherever the task has no noise.
+    """
+    horizon = 1 / (1 - discount)
+    prior = max(_FINITE_PRIOR * unit * horizon, 2 * highest, -2 * lowest, _NOISE_PRIOR * noise)
+    alpha = max(_FINITE_FLOOR * unit, _PRECISION * prior)  # Keeps the weights within what float64 can solve.
+    limits = lowest * horizon - prior, highest * horizon + prior
+    return Scales(discount, alpha, _FINITE_RADIUS, prior, max(alpha, noise), *limits)

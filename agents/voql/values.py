@@ -7,6 +7,7 @@ from torch import Tensor
 
 from neural_voql.agents.voql.equations import optimistic, overly_optimistic, overly_pessimistic
 from neural_voql.agents.voql.scales import Scales
+from neural_voql.regression import at
 
 OUTPUTS = ("best_guess", "optimistic", "overly_optimistic", "overly_pessimistic", "noise", "reward", "reward_noise")
 BEST, F1, F2, F_MINUS_2, NOISE, REWARD, REWARD_NOISE = range(len(OUTPUTS))
@@ -36,6 +37,10 @@ class Values:
             overly_pessimistic(fit_minus_2, b2, scales.floor),
         )
         return Values(outputs, bonuses, torch.stack(estimates, dim=1))
+
+    def at(self, here: Tensor, actions: Tensor) -> tuple[Tensor, ...]:
+        """The outputs, bonuses and estimates of the actions taken, with k as the last axis."""
+        return tuple(at(part, here, actions) for part in (self.outputs, self.bonuses, self.estimates))
 
 
 def as_fits(outputs: Tensor) -> Tensor:

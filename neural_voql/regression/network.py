@@ -124,7 +124,7 @@ class NetworkFit(Stateful):
             amsgrad=False,
             beta1=0.9,
             beta2=0.99,
-            lr=self.training.learning_rate * min(max((_FULL_RATE_FITS / self.fits) ** 0.5, _LEAST_RATE), 1),
+            lr=self.training.learning_rate * _annealing(self.fits),
             weight_decay=self.training.weight_decay,
             eps=1e-8,
             maximize=False,
@@ -156,6 +156,11 @@ class NetworkFit(Stateful):
                 return nn.functional.linear(trunk(inputs), weight, bias).view(-1, *shape)
 
         return predict
+
+
+def _annealing(fits: int) -> float:
+    """The share of the learning rate in use. It depends on no budget, so a run can be extended."""
+    return min(max((_FULL_RATE_FITS / fits) ** 0.5, _LEAST_RATE), 1)
 
 
 def _trained(module: nn.Module) -> list[nn.Parameter]:

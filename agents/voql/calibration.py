@@ -1,0 +1,70 @@
+"""What VOQL infers about a task from its data, in place of settings."""
+
+import numpy as np
+
+from neural_voql.agents.voql.scales import Scales, continuous_scales, finite_scales
+from neural_voql.agents.voql.settings import VOQLSettings
+from neural_voql.experience import Experience
+from neural_voql.state import Stateful
+
+_GROWTH = 1.25
+_SPARSE_ZEROS = 0.2
+_PRIZE = 15.0
+_STRIDE, _LONGEST_HOLD, _FEW_REPEATS = 0.4, 6, 0.95
+
+
+def typical_size(rewards: np.ndarray) -> float:
+    """The median size of the rewards that are not zero, or 0 if all are."""
+    sizes = np.abs(rewards[rewards != 0])
+    return float(np.median(sizes)) if len(sizes) else 0.0
+
+
+def natural_hold(experience: Experience) -> int:
+    """The steps that an observation needs to move noticeably; 1 if observations repeat, as on a grid."""
+    if len(experience.observations.table) < _FEW_REPEATS * len(experience.rows):
+        return 1
+    change = experience.points(experience.rows["after"]).x - experience.points(experience.rows["here"]).x
+    stride = float(change.square().mean(1).sqrt().median())
+    return max(round(_STRIDE / max(stride, _STRIDE / _LONGEST_HOLD)), 1)
+
+
+class Calibration(Stateful):
+    """A task is `finite` while its transitions repeat exactly, and `sparse` if the warm-up earned nothing but could
+    rest for free. A sparse task must hide a prize that is worth its costs, and no single step shows the way there.
+    """
+
+    saved = ("measured_at", "signs", "finite", "sparse", "prize", "hold", "unit", "lowest", "highest", "noise")
+
+    def __init__(self, settings: VOQLSettings) -> None:
+        self.settings, self.hold = settings, settings.hold or 1
+        self.measured_at, self.signs = 0, [False, False]
+        self.finite = self.sparse = False
+        self.prize = self.unit = self.lowest = self.highest = self.noise = 0.0
+
+    @property
+    def scales(self) -> Scales:
+        # Held actions get up to twice the horizon, in steps: the prize that they are after is far away.
+        facts = self.unit or 1.0, self.lowest, self.highest, self.settings.discount ** ((1 + self.hold) / 2)
+        return finite_scales(*facts, self.noise) if self.finite else continuous_scales(*facts)
+
+    def note(self, reward: float) -> None:
+        self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)
+
+    def is_stale(self, experience: Experience) -> bool:
+        grown = experience.added >= _GROWTH * self.measured_at
+        return grown or self.finite != experience.repeats or self.signs != self._signs()
+
+    def measure(self, experience: Experience) -> None:
+        experience.restandardise()
+        rewards = experience.rows["reward"]
+        if not self.measured_at and self.highest == 0 and np.mean(rewards == 0) >= _SPARSE_ZEROS:
+            hold = self.settings.hold or natural_hold(experience)
+            self.sparse, self.prize, self.hold = True, -_PRIZE * float(rewards.mean()) * hold / self.hold, hold
+        self.measured_at, self.signs, self.finite = experience.added, self._signs(), experience.repeats
+        if self.sparse and not self.finite:
+            self.unit = max(self.prize, typical_size(rewards[rewards > 0])) or typical_size(rewards)
+        else:
+            self.unit = typical_size(rewards)
+
+    def _signs(self) -> list[bool]:
+        return [self.lowest < 0, self.highest > 0]

@@ -1,0 +1,158 @@
+"""Deep Sea and cartpole swing-up, with our parts one at a time and a tuned DQN. docs/exploration.md has the method."""
+
+import argparse
+import itertools
+import statistics
+import time
+from collections.abc import Iterator
+
+import gymnasium as gym
+from bsuite_parity import compare
+from dives import CHECK_EVERY, Dives, watch
+from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table
+from ours import train_voql
+from peers import import_peer, train_peer
+
+import neural_voql as nv
+
+VARIANTS = {
+    "defaults": {},
+    "mcnn": {"network": "mcnn"},
+    "no bonus": {"bonus": "none"},
+    "no weights": {"weighted": False},
+    "mcnn, no weights": {"network": "mcnn", "weighted": False},
+    **{name: {"bonus": name} for name in ("elliptical", "sensitivity", "sensitivity-kernel")},
+    **{name: {"network": name} for name in ("linear", "transformer")},
+}
+DQN_GRID = [
+    {"learning_rate": rate, "exploration_final_eps": epsilon} for rate in (1e-3, 4e-3) for epsilon in (0.1, 0.5, 1.0)
+]
+PUBLISHED = {20: 415, 50: 2193, 100: 4287}
+"""HyperFQI's episodes to solve each size (Li et al.; the earlier version of HyperAgent)."""
+HEIGHTS, SWINGUP_EPISODES = (0, 5, 10, 15, 19), 200
+
+
+def dive(learner: str | Record, size: int, stochastic: bool, seed: int, budget: int, until: str) -> Record:
+    env, result, interval = Dives(size, stochastic, seed), {}, CHECK_EVERY * size
+    check = watch(env, budget, until, result)
+    if isinstance(learner, str):
+        train_voql(env, VARIANTS[learner], seed, interval, check)
+    else:
+        fixed = {"budget": budget * size, "target_update_interval": 100, "batch_size": 64, "gradient_steps": 1}
+        train_peer(import_peer("DQN"), lambda: env, fixed | learner, seed, interval, check)
+    return result
+
+
+def swing(learner: str, height: int, seed: int) -> Record:
+    """bsuite's score for one height: half for the mean return out of 700, half for any return above 100."""
+    env = gym.wrappers.RecordEpisodeStatistics(gym.make("neural_voql/CartpoleSwingup-v0", height=height), 10**4)
+    train_voql(env, VARIANTS[learner], seed, 1, lambda *_: env.episode_count >= SWINGUP_EPISODES)
+    mean, best = statistics.fmean(env.return_queue), max(env.return_queue)
+    return {"mean": mean, "best": best, "score": (min(max(mean / 700, 0), 1) + (best > 100)) / 2}
+
+
+def climb(learner: str, seed: int) -> Record:
+    """MountainCar, where nothing repeats: steps until 20 episodes average -110."""
+    env, result = gym.make("MountainCar-v0"), {"steps": None}
+
+    def check(steps: int, policy: object) -> bool:
+        if nv.evaluate(policy.__self__, env, 20, seed=seed).mean >= -110:
+            result["steps"] = steps
+        return result["steps"] is not None or steps >= 15_000
+
+    train_voql(gym.make("MountainCar-v0"), VARIANTS[learner], seed, 2500, check)
+    return result
+
+
+def measure(kind: str, **job: object) -> Record:
+    nv.VOQL  # noqa: B018 (loads torch before the clock starts)
+    start = time.process_time()
+    return {"dive": dive, "swing": swing, "climb": climb}[kind](**job) | {"cpu": time.process_time() - start}
+
+
+def dives(
+    options: argparse.Namespace, learner: str | Record, sizes: list[int], count: int, **changes: object
+) -> list[Record]:
+    job = {"kind": "dive", "learner": learner, "stochastic": False, "budget": 2000, "until": "episodes"} | changes
+    jobs = [job | {"size": size, "seed": seed} for size in sizes for seed in seeds(options, count)]
+    return run_all(measure, jobs, options)
+
+
+def summary(runs: list[Record], key: str = "episodes") -> list[str]:
+    return [number(median(runs, key)), every(runs, key), number(median(runs, "cpu"))]
+
+
+def scaling(options: argparse.Namespace) -> Iterator[str]:
+    trials = [dives(options, trial, [8], 3, budget=1000) for trial in DQN_GRID]
+    tuned = min(trials, key=lambda runs: (median(runs, "episodes"), median(runs, "cpu")))[0]["learner"]
+    lines = {
+        "VOQL, mcnn": dives(options, "mcnn", [10, 20], 10) + dives(options, "mcnn", [100, 50], 5),
+        "VOQL, defaults": dives(options, "defaults", [10, 20], 10),
+        "tuned DQN": dives(options, tuned, [6, 8, 10, 14, 20], 3),
+    }
+    groups = {
+        name: {size: select(runs, size=size) for size in sorted({run["size"] for run in runs})}
+        for name, runs in lines.items()
+    }
+    plot(groups, options)
+    rows = [[name, size, *summary(runs)] for name, sizes in groups.items() for size, runs in sizes.items()]
+    yield table(f"Deep Sea; DQN with {tuned}", ["learner", "size", "episodes", "by seed", "CPU s"], rows)
+
+
+def plot(groups: dict[str, dict[int, list[Record]]], options: argparse.Namespace) -> None:
+    import matplotlib.pyplot as plt
+
+    figure, panel = plt.subplots(figsize=(6.5, 4), layout="constrained")
+    for name, sizes in groups.items():
+        medians = {size: median(runs, "episodes") for size, runs in sizes.items()}
+        (line,) = panel.plot(list(medians), list(medians.values()), "o-", label=name)
+        failed = [size for size, episodes in medians.items() if episodes == float("inf")]
+        if failed:
+            panel.plot(failed, [2000] * len(failed), "x", color=line.get_color(), label=f"{name}: unsolved by then")
+    panel.plot(list(PUBLISHED), list(PUBLISHED.values()), "s:", color="grey", label="HyperFQI, published")
+    panel.set(title="Deep Sea", xlabel="size", ylabel="episodes to the optimal policy (median)", yscale="log")
+    panel.legend(frameon=False, loc="lower right")
+    figure.savefig(options.out / "deep-sea.png", dpi=110)
+
+
+def stochastic(options: argparse.Namespace) -> Iterator[str]:
+    runs = dives(options, "mcnn", [30], 20, stochastic=True)
+    yield table("Stochastic Deep Sea 30, mcnn", ["episodes", "by seed", "CPU s"], [summary(runs)])
+    runs = dives(options, "mcnn", list(range(10, 51, 2)), 1, stochastic=True, budget=10_000, until="bsuite")
+    score = statistics.fmean(run["bsuite"] is not None and run["bsuite"] < 2 ** run["size"] + 100 for run in runs)
+    yield table("bsuite's score, sizes 10 to 50", ["score", "episodes, by size"], [[score, every(runs, "bsuite")]])
+
+
+def swingup(options: argparse.Namespace) -> Iterator[str]:
+    grid = itertools.product(seeds(options, 3), HEIGHTS)
+    jobs = [{"kind": "swing", "learner": "defaults", "height": height, "seed": seed} for seed, height in grid]
+    records, rows = run_all(measure, jobs, options), []
+    for seed in seeds(options, 3):
+        runs = select(records, seed=seed)
+        score = statistics.fmean(run["score"] for run in runs)
+        rows.append([seed, f"{score:.2f}", every(runs, "mean"), every(runs, "best"), number(median(runs, "cpu"))])
+    yield table(f"Swing-up, heights {HEIGHTS}", ["seed", "score", "mean return", "best return", "CPU s"], rows)
+
+
+def parts(options: argparse.Namespace) -> Iterator[str]:
+    rows = []
+    for name in VARIANTS:
+        climbs = run_all(measure, [{"kind": "climb", "learner": name, "seed": s} for s in seeds(options, 5)], options)
+        plain, noisy = (dives(options, name, [size], 5, stochastic=size == 10, budget=500) for size in (20, 10))
+        rows.append([name, *summary(plain), *summary(noisy)[:2], *summary(climbs, "steps")])
+    header = ["part", "Deep Sea 20", "by seed", "CPU s", "stochastic 10", "by seed", "MountainCar", "by seed", "CPU s"]
+    yield table("One part at a time", header, rows)
+
+
+def parity(options: argparse.Namespace) -> Iterator[str]:
+    yield table("Against the bsuite package", ["environment", "identical steps", "of which rewarded"], compare())
+
+
+def main() -> None:
+    studies = {study.__name__: study for study in (parity, scaling, stochastic, swingup, parts)}
+    options = arguments(__doc__, "exploration", studies)
+    publish([text for name in options.parts for text in studies[name](options)], options)
+
+
+if __name__ == "__main__":
+    main()

@@ -85,5 +85,6 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
 
 def publish(tables: Iterable[str], options: argparse.Namespace) -> None:
     text = "\n".join(tables)
+    options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "tables.md").write_text(text, encoding="utf-8")
     print(text)

@@ -47,7 +47,7 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, trace: float
     sigma = _sigma(variance, estimates, bonuses, scales, weighted)
     weights, trust = eq.weight(sigma, alpha), torch.ones_like(sigma)
     if weighted:
-        trust = eq.weight(eq.noise_variance(outputs[..., REWARD_NOISE], alpha).sqrt(), alpha)
+        trust = eq.reward_trust(eq.noise_variance(outputs[..., REWARD_NOISE], alpha), alpha)
     rewards = eq.trusted_reward(batch.rewards, outputs[..., REWARD], trust)
 
     # A trace is cut on entering a noisier row, so that calm rows do not inherit its noise.

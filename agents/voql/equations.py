@@ -56,6 +56,11 @@ def noise_variance(level: Tensor, alpha: float) -> Tensor:
     return alpha**2 * level.clamp(0, 30).expm1()
 
 
+def reward_trust(variance: Tensor, alpha: float) -> Tensor:
+    """The weight of a reward with this variance. Squared, since a fitted `noise_level` understates large noise."""
+    return weight(variance.sqrt(), alpha).square()
+
+
 def trusted_reward(reward: Tensor, fitted: Tensor, trust: Tensor) -> Tensor:
     """A reward counts by its weight, and the weighted fit of all rewards stands in for the rest of it."""
     return fitted.lerp(reward, trust)

@@ -1,6 +1,8 @@
 """From the names of a network and a bonus to a function class: an oracle, and the bonus that measures it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -37,11 +39,7 @@ def make_oracle(
         raise UsageError(
             "A trunk is the network inside mcnn or transformer. Choose one of those, or set network alone."
         )
-    factory = (
-        _factory("trunk", trunk, TRUNKS)
-        if has_memory
-        else _factory("network", network, dict.fromkeys(NETWORKS) | TRUNKS)
-    )
+    factory = _factory("trunk", trunk, TRUNKS) if has_memory else _factory("network", network, NETWORKS)
     module, features = build(factory, shape.size, rng)
     if network == "transformer":
         description = description_size(shape.size, shape.outputs, shape.actions)
@@ -60,5 +58,6 @@ def bonus_for(oracle: Oracle, choice: object) -> Bonus:
     return bonus
 
 
-def _factory(kind: str, choice: object, names: dict) -> Factory:
-    return resolve(kind, choice, names) if isinstance(choice, str) else choice  # type: ignore[return-value]
+def _factory(kind: str, choice: Any, names: Iterable[str]) -> Factory:
+    """`names` are all that may stand here, for an error to list."""
+    return resolve(kind, choice, {name: TRUNKS.get(name) for name in names}) if isinstance(choice, str) else choice

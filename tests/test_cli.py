@@ -73,9 +73,10 @@ def test_every_network_with_every_bonus(cli, network, bonus):
     assert json.loads(cli("eval run --json --episodes 1").out)["mean"] == pytest.approx(0.99)
 
 
-def test_resume_mid_episode_equals_one_run(cli):
-    cli(f"train CartPole-v1 --steps 400 --out whole {QUICK}")
-    cli(f"train CartPole-v1 --steps 171 --out parts {QUICK}")
+@pytest.mark.parametrize("task", ["CartPole-v1", "neural_voql/CartpoleSwingup-v0", "neural_voql/DeepSeaStochastic-v0"])
+def test_resume_mid_episode_equals_one_run(cli, task):
+    cli(f"train {task} --steps 400 --out whole {QUICK}")
+    cli(f"train {task} --steps 171 --out parts {QUICK}")
     assert nv.load("parts").episode.length > 0
     cli("resume parts --steps 400")
     assert same_run("whole", "parts")

@@ -2,14 +2,13 @@
 
 import math
 
-import numpy as np
 import pytest
 import torch
 from torch import tensor
 from torch.testing import assert_close
 
 from neural_voql.agents.voql import equations as eq
-from neural_voql.agents.voql.scales import Scales, infer_scales, typical_reward
+from neural_voql.agents.voql.scales import Scales, continuous_scales, finite_scales
 from neural_voql.agents.voql.values import Values, as_fits, as_outputs
 
 
@@ -29,7 +28,7 @@ def test_values_add_each_difference_to_the_best_guess():
 
 
 def test_variance_bound():
-    assert_close(eq.variance_bound(tensor([0.5, 3.5]), tensor([0.5, 0.5]), largest=4), tensor([1.5, 4.0]))
+    assert_close(eq.variance_bound(tensor([0.5, 3.99]), tensor([0.5, 0.5]), largest=4), tensor([0.5625, 4.0]))
 
 
 @pytest.mark.parametrize(
@@ -60,6 +59,7 @@ def test_one_surprise_is_not_noise():
 
 
 def test_trusted_reward():
+    assert_close(eq.reward_trust(tensor([1.0, 16]), alpha=2), tensor([1, 1 / 16]))
     assert_close(eq.trusted_reward(tensor([30.0, 30]), tensor([-2.0, -2]), tensor([1, 0.25])), tensor([30.0, 6]))
 
 
@@ -84,12 +84,16 @@ def test_evidence_makes_the_bonus_radius_times_sigma():
     assert b2 == pytest.approx(1.5 * 2 * 4 / 5, rel=1e-3)
 
 
-@pytest.mark.parametrize("noise", [None, 0.0, 0.7])
-def test_scales_follow_the_units_of_the_reward(noise):
-    small, large = (vars(infer_scales(k, -2 * k, 5 * k, 0.9, noise and noise * k)) for k in (1, 1000))
-    assert large == pytest.approx({name: value * (1 if name == "radius" else 1000) for name, value in small.items()})
-
-
-def test_typical_reward_ignores_zeros_and_outliers():
-    assert typical_reward(np.array([0, 0, 0, 0, -1, 2, 100.0])) == 2
-    assert typical_reward(np.zeros(3)) == 0
+@pytest.mark.parametrize(
+    "scales",
+    [
+        lambda k: continuous_scales(k, -2 * k, 5 * k, 0.9),
+        lambda k: finite_scales(k, -2 * k, 5 * k, 0.9, noise=0),
+        lambda k: finite_scales(k, -2 * k, 5 * k, 0.9, noise=7 * k),
+    ],
+)
+def test_scales_follow_the_units_of_the_reward(scales):
+    expected = {
+        name: value * (1 if name in ("radius", "discount") else 1000) for name, value in vars(scales(1)).items()
+    }
+    assert vars(scales(1000)) == pytest.approx(expected)

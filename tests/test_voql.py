@@ -6,11 +6,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from toys import QUICK, Drip, NoisySign, Sign, same_state
+from toys import QUICK, Drip, Jackpot, NoisySign, Sign, same_state
 
 import neural_voql as nv
 from neural_voql.agents.voql.values import BEST, F1, F2, F_MINUS_2
-from neural_voql.bonuses import BONUSES
+from neural_voql.bonuses import BONUSES, Ensemble
 from neural_voql.classes import NETWORKS
 
 
@@ -47,7 +47,7 @@ def test_units_offsets_and_action_numbers_do_not_matter(form):
 @pytest.mark.parametrize(("terminates", "value"), [(True, 1), (False, 5)])
 def test_a_time_limit_bootstraps_and_a_termination_does_not(terminates, value, repeats):
     agent = trained(Drip(terminates, repeats), 800, discount=0.8, **QUICK)
-    assert agent.learner.finite == repeats
+    assert agent.learner.calibration.finite == repeats
     assert estimates(agent, np.zeros(1))[BEST].tolist() == pytest.approx([value, value], rel=0.05)
 
 
@@ -67,6 +67,14 @@ def test_weights_pay_under_uneven_noise():
     assert 1 - weighted < (1 - unweighted) / 2
     assert agents[0].metrics()["weights/spread"] > 0.3
     assert agents[1].metrics()["weights/spread"] == 0
+
+
+def test_a_noisy_reward_is_still_learned():
+    agent = trained(Jackpot(), 6000)
+    probes = np.random.default_rng(0).standard_normal((500, 3)) * [1, 1, 0]
+    gambles = np.array([agent.policy()(probe) for probe in probes])
+    assert gambles[probes[:, 1] > 1].mean() > 0.6
+    assert gambles[probes[:, 1] < 0.6].mean() < 0.05
 
 
 @pytest.mark.parametrize(
@@ -177,6 +185,15 @@ def test_learning_goes_on_past_the_capacity():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(nv.UsageError, match=message):
         nv.VOQL(Sign(), **settings)
+
+
+def test_two_agents_never_share_a_bonus():
+    bonus = Ensemble()
+    first = trained(Sign(), 100, bonus=bonus, **QUICK)
+    gram = bonus.gram.clone()
+    trained(Sign(), 200, bonus=bonus, **QUICK)
+    assert first.learner.bonus is bonus
+    assert torch.equal(bonus.gram, gram)
 
 
 def test_observe_needs_an_action():

@@ -40,6 +40,14 @@ class NoisySign(Sign):
         return observation, reward + (self.x[1] > 0.8) * 30 * self.np_random.standard_normal(), *rest
 
 
+class Jackpot(Sign):
+    """Action 0 pays 1. Action 1 pays nothing, except where the second value is large: there, 10 ± 30."""
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, (self.x[1] > 0.8) * self.np_random.normal(10, 30) if action else 1.0, *rest
+
+
 class Drip(gym.Env):
     """Pays 1 at each step, and ends after each step: by termination, or by a time limit."""
 

@@ -23,6 +23,7 @@ from neural_voql.agents.voql.values import (
 from neural_voql.experience import Pairs, Segments
 from neural_voql.regression import Regression
 
+# How hard each of `OUTPUTS` pulls on the shared features.
 _IMPORTANCE = (1.0, 0.05, 0.01, 0.01, 0.1, 0.3, 0.3)
 _FINITE_IMPORTANCE = (1.0, 1.0, 0.1, 0.1, 0.0, 0.0, 0.0)
 

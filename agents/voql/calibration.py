@@ -7,10 +7,11 @@ from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.experience import Experience
 from neural_voql.state import Stateful
 
-_GROWTH = 1.25
-_SPARSE_ZEROS = 0.2
-_PRIZE = 15.0
-_STRIDE, _LONGEST_HOLD, _FEW_REPEATS = 0.4, 6, 0.95
+_GROWTH = 1.25  # Units are measured again whenever the data has grown by this factor.
+_SPARSE_ZEROS = 0.2  # The share of the warm-up's rewards that are zero, at least, in a sparse task.
+_PRIZE = 15.0  # An unseen reward is taken to be this many times the mean cost of a random action.
+_STRIDE, _LONGEST_HOLD = 0.4, 6  # A held action should move the standardised observation this far.
+_FEW_REPEATS = 0.95
 
 
 def typical_size(rewards: np.ndarray) -> float:

@@ -16,11 +16,11 @@ from neural_voql.regression import Training
 from neural_voql.spaces import Encoder, Points
 from neural_voql.state import Stateful
 
-_SEGMENT = 16
-_BONUS_SHARE, _BONUS_LAG = 1 / 32, 512
-_EARLY_STEPS, _EARLY_ROUNDS = 4000, 4
+_SEGMENT = 16  # Consecutive transitions in a drawn segment: the furthest that a target looks ahead.
+_EARLY_STEPS, _EARLY_ROUNDS = 4000, 4  # After t transitions a refit has 4000 / t rounds, from 4 down to 1.
+_SWEEP_UPDATES = 3  # Gradient steps after each exact backup of a finite task.
+_BONUS_SHARE, _BONUS_LAG = 1 / 32, 512  # The bonus is solved again after this share of new data, or this many rows.
 _BONUS_CHUNK = 8192
-_SWEEP_UPDATES = 3
 
 
 class Learner(Stateful):
@@ -100,8 +100,8 @@ class Learner(Stateful):
 
     def _fit(self, points: Points, values: Values, backup: Backup, updates: int) -> None:
         self.oracle.fit(points, backup.regression, updates)
-        best = values.estimates[:, F1 : F2 + 1].amax(2).mean(0).tolist()
-        self.threshold = self.settings.switch * max(best[1] - best[0], 0)
+        f1, f2 = values.estimates[:, F1 : F2 + 1].amax(2).mean(0).tolist()
+        self.threshold = self.settings.switch * max(f2 - f1, 0)
         self.latest = values, backup
 
     def _bonuses(self, points: Points, scales: Scales) -> torch.Tensor:

@@ -1,6 +1,8 @@
 """Bonuses: how wrong can the fit be here?"""
 
+import copy
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 from neural_voql.bonuses.bisection import BisectedWidth, largest_gap
 from neural_voql.bonuses.kernel import KernelWidth
@@ -33,13 +35,21 @@ BONUSES: dict[str, Callable[[], Bonus]] = {
     "none": NoBonus,
 }
 
+_in_use: WeakValueDictionary[int, Bonus] = WeakValueDictionary()
+
 
 def make_bonus(choice: object) -> Bonus:
-    """A bonus from a name, from a class or function that makes one, or the bonus itself."""
+    """A bonus from a name, from a class or function that makes one, or the bonus itself.
+
+    An object that has been handed out before is copied, so that two agents never pour their data into one bonus.
+    """
     found = resolve("bonus", choice, BONUSES) if isinstance(choice, str) else choice
     if isinstance(found, type) or (callable(found) and not isinstance(found, Bonus)):
         found = found()
     if not isinstance(found, Bonus):
         missing = [name for name in vars(Bonus) if not name.startswith("_") and not hasattr(found, name)]
         raise UsageError(f"The bonus {choice!r} lacks the methods {', '.join(missing)}. See neural_voql.bonuses.Bonus.")
+    if id(found) in _in_use:
+        found = copy.deepcopy(found)
+    _in_use[id(found)] = found
     return found

@@ -13,8 +13,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     outside = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         command, arguments = parse(argv)
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))  # For module:name. A console script starts without it.
+        # A console script needs the current folder added, for module:name. A run folder's code is never imported.
+        inside_run = "folder" in arguments and Path.cwd().is_relative_to(arguments["folder"].resolve())
+        if not inside_run and str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
         from neural_voql.cli.commands import COMMANDS  # Imports torch, which --help should not wait for.
 
         COMMANDS[command](**arguments)

@@ -15,7 +15,7 @@ SHARPNESS = 10.0
 """λ in the blend exp(−λd). A distance d is the root-mean-square difference of two standardised observations."""
 RADIUS = 0.4
 """An observation becomes a memory if none is this near."""
-_SPARSE = 16
+_SPARSE = 16  # Picking out columns pays when fewer than one in this many are in use.
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from neural_voql.regression import NetworkFit, Predictor, Regression, at
 from neural_voql.spaces import Points
 from neural_voql.state import Stateful
 
-_HEADROOM = 2.0
-_RETENTION = 0.5
+_HEADROOM = 2.0  # The network's bound L is this multiple of the largest target so far.
+_RETENTION = 0.5  # What remains of a memory's sums when a batch adds to them.
 _REFRESHED = 256
 
 

@@ -13,10 +13,9 @@ from torch.optim.adamw import adamw
 from neural_voql.regression.problem import Regression
 from neural_voql.state import State, Stateful, torch_seeded_by
 
-_ADVANTAGE_GAIN = 0.5
+_ADVANTAGE_GAIN = 0.5  # Differences between actions are small, so they learn slower and jitter less.
 _FULL_RATE_FITS, _LEAST_RATE = 400, 0.25
-_SCALE_RATE = 0.1
-_AVERAGE_RATE = 0.15
+_SCALE_RATE, _AVERAGE_RATE = 0.1, 0.15  # The share of the latest fit in each moving average.
 _TINY = 1e-30
 
 

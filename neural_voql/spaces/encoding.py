@@ -18,7 +18,7 @@ class Encoder:
         self.space = task.observation_space
         flat = spaces.flatten_space(self.space)
         assert isinstance(flat, spaces.Box)
-        self.size, self.low, self.high = flat.shape[0], flat.low, flat.high
+        self.size = flat.shape[0]
         self.dtype = np.dtype(np.float32 if isinstance(self.space, spaces.Discrete) else flat.dtype)
 
     def __call__(self, observation: Any, when: str) -> np.ndarray:

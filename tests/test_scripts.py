@@ -1,0 +1,48 @@
+"""The benchmarks' own measures."""
+
+import math
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from benchmark import Referee
+from dives import Dives, exact_return
+from harness import median
+from ours import UnevenNoise
+
+
+def test_a_failed_seed_counts_as_infinite():
+    assert median([{"steps": 1}, {"steps": 3}, {"steps": None}], "steps") == 3
+    assert median([{"steps": 1}, {"steps": None}], "steps") == math.inf
+
+
+def test_the_referee_takes_the_first_interval_that_reaches_the_target():
+    def balance(observation, info):
+        return int(observation @ [0.1, 0.5, 10, 2] > 0)
+
+    referee = Referee("CartPole-v1", seed=0, budget=5000, to_the_end=False)
+    assert not referee(1000, lambda: lambda *_: 0)
+    assert referee(2000, lambda: balance)
+    assert referee.result["steps"] == 2000
+
+
+@pytest.mark.parametrize("stochastic", [False, True])
+def test_exact_return(stochastic):
+    sea = Dives(5, stochastic, seed=1).unwrapped
+
+    def best(observation, info):
+        row, column = np.argwhere(observation)[0]
+        return sea.right[row, column] ^ (row != column)
+
+    assert exact_return(sea, best) == pytest.approx(sea.optimal_return)
+    assert exact_return(sea, lambda *seen: 1 - best(*seen)) < 0
+
+
+def test_uneven_noise_touches_a_fifth_and_has_no_bias():
+    env, rng, noise = UnevenNoise(gym.make("Acrobot-v1"), seed=0), np.random.default_rng(0), []
+    for seed in range(20):
+        env.reset(seed=seed)
+        noise += [env.step(int(rng.integers(3)))[1] + 1 for _ in range(200)]
+    touched = np.array(noise)[np.nonzero(noise)]
+    assert len(touched) / len(noise) == pytest.approx(0.2, abs=0.03)
+    assert (touched.mean(), touched.std()) == pytest.approx((0, 30), abs=3)

@@ -88,7 +88,7 @@ def jobs(options: argparse.Namespace) -> Iterator[Record]:
     """Seed by seed, so that a change in the machine's speed touches every learner alike."""
     for seed in seeds(options, 10):
         for task, goal in GOALS.items():
-            rows = [("VOQL", False)] if {"peers", "weights", "mcnn"} & set(options.parts) else []
+            rows = [("VOQL", False)] if {"peers", "weights"} & set(options.parts) else []
             if "peers" in options.parts and seed in seeds(options, goal.peer_seeds):
                 rows.append((goal.fastest_peer, False))
             if "weights" in options.parts:

@@ -124,10 +124,10 @@ def stochastic(options: argparse.Namespace) -> Iterator[str]:
 
 
 def swingup(options: argparse.Namespace) -> Iterator[str]:
-    grid = itertools.product(seeds(options, 3), HEIGHTS)
+    grid = itertools.product(seeds(options, 2), HEIGHTS)
     jobs = [{"kind": "swing", "learner": "defaults", "height": height, "seed": seed} for seed, height in grid]
     records, rows = run_all(measure, jobs, options), []
-    for seed in seeds(options, 3):
+    for seed in seeds(options, 2):
         runs = select(records, seed=seed)
         score = statistics.fmean(run["score"] for run in runs)
         rows.append([seed, f"{score:.2f}", every(runs, "mean"), every(runs, "best"), number(median(runs, "cpu"))])

@@ -109,9 +109,9 @@ class NetworkFit(Stateful):
         raw = nn.functional.linear(self.trunk(x), *self.parameters[:2])
         # The gradient of ½ Σ weight · error² is written out: recording it for autograd would cost as much as a layer.
         errors = (raw.detach().view(len(x), *self.shape[:2]) * mix.mT).sum(2).sub_(targets)
-        slope = (errors.mul_(weights)[:, :, None] * mix.mT).view_as(raw)
-        gradients = torch.autograd.grad(raw, self.parameters, slope, materialize_grads=True)
-        # The functional form, because building an optimiser imports the compiler, which takes over a second.
+        slope = (errors.mul_(weights)[:, :, None] * mix.mT).flatten()
+        # Passing `slope` to autograd, or building an optimiser, would each import a second's worth of the compiler.
+        gradients = torch.autograd.grad(raw.flatten() @ slope, self.parameters, materialize_grads=True)
         adamw(
             [self.vector],
             [torch.cat([gradient.reshape(-1) for gradient in gradients])],

@@ -39,10 +39,12 @@ def test_exact_return(stochastic):
 
 
 def test_uneven_noise_touches_a_fifth_and_has_no_bias():
-    env, rng, noise = UnevenNoise(gym.make("Acrobot-v1"), seed=0), np.random.default_rng(0), []
-    for seed in range(20):
+    """On average over the bands' seeds: one seed's bands can hold much more or less of the states that are visited."""
+    rng, noise = np.random.default_rng(0), []
+    for seed in range(300):
+        env = UnevenNoise(gym.make("Acrobot-v1"), seed)
         env.reset(seed=seed)
-        noise += [env.step(int(rng.integers(3)))[1] + 1 for _ in range(200)]
+        noise += [env.step(int(rng.integers(3)))[1] + 1 for _ in range(20)]
     touched = np.array(noise)[np.nonzero(noise)]
     assert len(touched) / len(noise) == pytest.approx(0.2, abs=0.03)
     assert (touched.mean(), touched.std()) == pytest.approx((0, 30), abs=3)

@@ -34,6 +34,8 @@ GOALS = {
     "LunarLander-v3": Goal(200, 5000, 55_000, "DQN", peer_seeds=5),
 }
 VARIANTS = {"VOQL": {}, "unweighted": {"weighted": False}, "mcnn": {"network": "mcnn", "bonus": "sensitivity"}}
+FULL_RUNS = 5
+"""Seeds that train on past the target, for as many steps as the peer needs."""
 NOISY_TASKS, NOISY_STEPS = ("Acrobot-v1", "MountainCar-v0"), 40_000
 
 
@@ -71,12 +73,12 @@ class Referee:
         return total / episodes
 
 
-def measure(task: str, learner: str, seed: int, noisy: bool) -> Record:
+def measure(task: str, learner: str, seed: int, noisy: bool, to_the_end: bool) -> Record:
     goal = GOALS[task]
     if learner in VARIANTS:
         nv.VOQL  # noqa: B018 (loads torch before the clock starts)
         env = UnevenNoise(gym.make(task), seed) if noisy else gym.make(task)
-        referee = Referee(task, seed, NOISY_STEPS if noisy else goal.peer_steps, learner == "VOQL" and not noisy)
+        referee = Referee(task, seed, NOISY_STEPS if noisy else goal.peer_steps, to_the_end)
         train_voql(env, VARIANTS[learner], seed, goal.interval, referee)
     else:
         algorithm, referee = import_peer(learner), Referee(task, seed, math.inf, to_the_end=False)
@@ -97,7 +99,9 @@ def jobs(options: argparse.Namespace) -> Iterator[Record]:
                 rows += [("VOQL", True), ("unweighted", True)]
             if "mcnn" in options.parts:
                 rows.append(("mcnn", False))
-            yield from ({"task": task, "learner": learner, "seed": seed, "noisy": noisy} for learner, noisy in rows)
+            for learner, noisy in rows:
+                to_the_end = learner == "VOQL" and not noisy and seed in seeds(options, FULL_RUNS)
+                yield {"task": task, "learner": learner, "seed": seed, "noisy": noisy, "to_the_end": to_the_end}
 
 
 def headline(records: list[Record]) -> str:
@@ -112,7 +116,9 @@ def headline(records: list[Record]) -> str:
             f"{ratios[-1][1]:.1f}x",
         )
         reached = sum(map(math.isfinite, values(ours, "steps")))
-        rows.append([task, *steps, *cpu, f"{reached} of {len(ours)}", number(median(ours, "last"))])
+        rows.append(
+            [task, *steps, *cpu, f"{reached} of {len(ours)}", number(median(select(ours, to_the_end=True), "last"))]
+        )
     means = [f"**{math.prod(column) ** (1 / len(column)):.1f}x**" for column in zip(*ratios, strict=True)]
     rows.append(["geometric mean", "", "", means[0], "", "", means[1], "", ""])
     header = [
@@ -133,7 +139,7 @@ def all_seeds(records: list[Record]) -> str:
     rows = []
     for task, learner, noisy in sorted({(record["task"], record["learner"], record["noisy"]) for record in records}):
         runs = select(records, task=task, learner=learner, noisy=noisy)
-        last = every(runs, "last") if runs[0]["last"] is not None else ""
+        last = every(select(runs, to_the_end=True), "last")
         medians = number(median(runs, "steps")), number(median(runs, "cpu"))
         rows.append([task + ", noisy" * noisy, learner, *medians, every(runs, "steps", 1000), last])
     return table(
@@ -151,7 +157,7 @@ def plot(records: list[Record], options: argparse.Namespace) -> None:
             ("VOQL", "#1769aa", grid[grid <= goal.peer_steps]),
             (goal.fastest_peer, "#d1632a", grid),
         ):
-            runs = select(records, task=task, learner=learner, noisy=False)
+            runs = select(records, task=task, learner=learner, noisy=False, to_the_end=learner == "VOQL")
             curves = [np.interp(steps, *np.transpose(run["curve"])) for run in runs]
             low, middle, high = np.percentile(curves, [25, 50, 75], axis=0)
             panel.plot(steps / 1000, middle, color=colour, label=learner if learner == "VOQL" else f"tuned {learner}")

@@ -165,6 +165,11 @@ def test_a_missing_extra_is_named(cli, here, monkeypatch):
     assert not list(here.iterdir())
 
 
+def test_a_folder_that_cannot_be_made_is_named(cli):
+    Path("file").touch()
+    assert "Cannot write file/run" in cli("train CartPole-v1 --out file/run", status=2).err
+
+
 def test_an_unknown_key_names_the_nearest(cli):
     Path("mine.toml").write_text("learning_rat = 0.1")
     assert "Did you mean 'learning_rate'?" in cli("train CartPole-v1 --config mine.toml", status=2).err

@@ -68,8 +68,9 @@ def _train(loop: Loop, settings: Config, folder: RunFolder) -> None:
         print(f"Stopped. Carry on with: {_command('neural-voql')} resume {path}", file=sys.stderr)
         raise
     except OSError as error:
-        if error.filename is None or not Path(error.filename).is_relative_to(folder.path.parent):
-            raise
+        place = Path(str(error.filename))
+        if not (place.is_relative_to(folder.path) or place in folder.path.parents):
+            raise  # The environment's own error, which needs its traceback.
         raise UsageError(f"Cannot write {error.filename}: {error.strerror}. Choose another folder.") from error
     print(f"Return of the policy after {loop.agent.steps:,} steps: {evaluate(loop.agent, loop.env)}")
     print(f"The run is in {path}. See its curves with: {_command('tensorboard')} --logdir {path}")

@@ -1,6 +1,8 @@
 """From a run's settings to its environment, and back."""
 
 import json
+import shlex
+import sys
 import warnings
 from typing import Any
 
@@ -32,7 +34,7 @@ def _make(name: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
     except gym.error.DependencyNotInstalled as error:
         for extra in _EXTRAS:
             if extra in str(error).lower():
-                mend = f'pip install "gymnasium[{extra}]"'
+                mend = f'{shlex.quote(sys.executable)} -m pip install "gymnasium[{extra}]"'
                 raise UsageError(f"{name} needs the {extra} extra, which is missing. Run: {mend}") from error
         raise UsageError(f"{name} needs a package that is missing: {error}") from error
     except gym.error.Error as error:

@@ -29,6 +29,7 @@ DQN_GRID = [
 ]
 PUBLISHED = {20: 415, 50: 2193, 100: 4287}
 """HyperFQI's episodes to solve each size (Li et al.; the earlier version of HyperAgent)."""
+MCNN_SEEDS = {10: 10, 20: 10, 50: 5, 100: 3}
 HEIGHTS, SWINGUP_EPISODES = (0, 5, 10, 15, 19), 200
 
 
@@ -86,7 +87,7 @@ def scaling(options: argparse.Namespace) -> Iterator[str]:
     trials = [dives(options, trial, [8], 3, budget=1000) for trial in DQN_GRID]
     tuned = min(trials, key=lambda runs: (median(runs, "episodes"), median(runs, "cpu")))[0]["learner"]
     lines = {
-        "VOQL, mcnn": dives(options, "mcnn", [10, 20], 10) + dives(options, "mcnn", [100, 50], 5),
+        "VOQL, mcnn": [run for size, count in MCNN_SEEDS.items() for run in dives(options, "mcnn", [size], count)],
         "VOQL, defaults": dives(options, "defaults", [10, 20], 10),
         "tuned DQN": dives(options, tuned, [6, 8, 10, 14, 20], 3),
     }

@@ -164,7 +164,7 @@ def plot(records: list[Record], options: argparse.Namespace) -> None:
             panel.fill_between(steps / 1000, low, high, color=colour, alpha=0.2, linewidth=0)
         panel.axhline(goal.target, color="grey", linestyle=":", label="target")
         panel.set(title=task, xlabel="thousands of steps", xlim=0)
-        panel.legend(loc="lower right", frameon=False)
+        panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, frameon=False, fontsize="small")
     panels[0].set_ylabel("return of the policy")
     figure.savefig(options.out / "learning-curves.png", dpi=110)
 

@@ -29,7 +29,7 @@ DQN_GRID = [
 ]
 PUBLISHED = {20: 415, 50: 2193, 100: 4287}
 """HyperFQI's episodes to solve each size (Li et al.; the earlier version of HyperAgent)."""
-MCNN_SEEDS = {10: 10, 20: 10, 50: 5, 100: 3}
+MCNN_SEEDS = {10: 10, 20: 10, 50: 5, 100: 5}
 HEIGHTS, SWINGUP_EPISODES = (0, 5, 10, 15, 19), 200
 
 
@@ -109,10 +109,10 @@ def plot(groups: dict[str, dict[int, list[Record]]], options: argparse.Namespace
         (line,) = panel.plot(list(medians), list(medians.values()), "o-", label=name)
         failed = [size for size, episodes in medians.items() if episodes == float("inf")]
         if failed:
-            panel.plot(failed, [2000] * len(failed), "x", color=line.get_color(), label=f"{name}: unsolved by then")
+            panel.plot(failed, [2000] * len(failed), "x", color=line.get_color(), label=f"{name}: unsolved")
     panel.plot(list(PUBLISHED), list(PUBLISHED.values()), "s:", color="grey", label="HyperFQI, published")
     panel.set(title="Deep Sea", xlabel="size", ylabel="episodes to the optimal policy (median)", yscale="log")
-    panel.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside lower center", ncols=3)
     figure.savefig(options.out / "deep-sea.png", dpi=110)
 
 

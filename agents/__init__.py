@@ -1,9 +1,12 @@
 """The agents, by the names that `--agent` takes. Their settings load without torch."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from neural_voql.agents.voql.settings import VOQLSettings
+import gymnasium as gym
+
+from neural_voql.agents.psrl.settings import PSRLSettings
+from neural_voql.agents.voql.settings import FLSVISettings, LSVIUCBSettings, VOQLSettings
 from neural_voql.errors import unknown
 from neural_voql.imports import resolve
 from neural_voql.settings import Settings
@@ -11,7 +14,19 @@ from neural_voql.settings import Settings
 if TYPE_CHECKING:
     from neural_voql.agents.protocol import Agent
 
-AGENTS = {"voql": (VOQLSettings, "neural_voql.agents.voql.agent:VOQL")}
+AGENTS: dict[str, tuple[type[Settings], str]] = {
+    "voql": (VOQLSettings, "neural_voql.agents.voql.agent:VOQL"),
+    "psrl": (PSRLSettings, "neural_voql.agents.psrl.agent:PSRL"),
+    "lsvi-ucb": (LSVIUCBSettings, "neural_voql.agents.voql.episodic.agent:LSVIUCB"),
+    "f-lsvi": (FLSVISettings, "neural_voql.agents.voql.episodic.agent:FLSVI"),
+}
+
+
+def default_agent(actions: gym.Space[Any]) -> str:
+    """PSRL for continuous actions, VOQL for all others."""
+    from neural_voql.spaces import Actions  # Imports torch.
+
+    return "psrl" if Actions(actions).choices.dials else "voql"
 
 
 def settings_class(name: str) -> type[Settings]:

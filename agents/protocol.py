@@ -20,6 +20,8 @@ class Agent(Protocol):
     """Steps observed."""
     episodes: int
     """Episodes finished or abandoned."""
+    total_time: float | None
+    """The last `info["total_time"]`, from an environment whose clock spans episodes. No learner reads it."""
 
     @property
     def settings(self) -> Settings: ...

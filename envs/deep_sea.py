@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import ImageDraw
 
+from neural_voql.envs.finite import require_whole
 from neural_voql.envs.rendered import AGENT, GOAL, RenderedEnv
 
 _COST_OF_FULL_DIVE = 0.01
@@ -18,13 +19,13 @@ class DeepSea(RenderedEnv):
     Which action means right differs from cell to cell, and is fixed by `mapping_seed`. If `stochastic`, a move to
     the right fails with probability 1 / size, and the two bottom corners add standard normal noise to the reward.
     `info["strayed"]` says whether the diver has chosen to leave the diagonal: bsuite's "bad episode".
+    `info["regret"]` is V*(x) − Q*(x, a).
     """
 
     def __init__(
         self, size: int = 10, stochastic: bool = False, mapping_seed: int = 42, render_mode: str | None = None
     ) -> None:
-        if not isinstance(size, int | np.integer) or size < 2:
-            raise ValueError(f"size must be a whole number, at least 2, not {size!r}")
+        require_whole(2, size=size)
         super().__init__(2, render_mode)
         self.size, self.stochastic = size, stochastic
         self.slip = 1 / size if stochastic else 0.0
@@ -35,12 +36,17 @@ class DeepSea(RenderedEnv):
         self.canvas = (self.cell * size, self.cell * size)
         self.row = self.column = 0
         self.strayed = False
+        self.q_star, values, columns = np.zeros((size, size, 2)), np.zeros(size), np.arange(size)
+        for row in reversed(range(size)):
+            moved = values[np.minimum(columns + 1, size - 1)] * (1 - self.slip) + values * self.slip
+            self.q_star[row, columns, self.right[row]] = (columns == size - 1) - _COST_OF_FULL_DIVE / size + moved
+            self.q_star[row, columns, 1 - self.right[row]] = values[np.maximum(columns - 1, 0)]
+            values = self.q_star[row].max(1)
+        self.optimal_return = float(values[0])
 
-    @property
-    def optimal_return(self) -> float:
-        """The best policy pays to go right while it is on the diagonal, and goes left for free once it has slipped."""
-        on_diagonal = (1 - self.slip) ** np.arange(self.size)
-        return float(on_diagonal[-1] - on_diagonal.mean() * _COST_OF_FULL_DIVE)
+    def optimal_values(self) -> np.ndarray:
+        """Q* of each action, here and now."""
+        return self.q_star[self.row, self.column]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
@@ -50,7 +56,7 @@ class DeepSea(RenderedEnv):
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         self.require_action(action)
-        last = self.size - 1
+        last, values = self.size - 1, self.optimal_values()
         reward = 0.0
         if self.stochastic and self.row == last and self.column in (0, last):
             reward += self.np_random.standard_normal()
@@ -62,7 +68,8 @@ class DeepSea(RenderedEnv):
             self.strayed |= self.row == self.column
             self.column = max(self.column - 1, 0)
         self.row += 1
-        return self._observation(), reward, self.row == self.size, False, {"strayed": self.strayed}
+        info = {"strayed": self.strayed, "regret": float(values.max() - values[action])}
+        return self._observation(), reward, self.row == self.size, False, info
 
     def _observation(self) -> np.ndarray:
         grid = np.zeros((self.size, self.size), np.float32)

@@ -7,24 +7,45 @@ from neural_voql import envs
 from neural_voql.errors import UsageError
 
 if TYPE_CHECKING:
+    from neural_voql.agents.psrl.agent import PSRL
     from neural_voql.agents.voql.agent import VOQL
+    from neural_voql.agents.voql.episodic.agent import FLSVI, LSVIUCB
     from neural_voql.conformance import check_bonus, check_network
+    from neural_voql.experiments.diagnosis import diagnose
     from neural_voql.runs.evaluation import Evaluation, evaluate
     from neural_voql.runs.folder import load
     from neural_voql.runs.training import train
 
 # These need torch, which takes seconds to import, so they load on first use.
 _HOMES = {
+    "FLSVI": "agents.voql.episodic.agent",
+    "LSVIUCB": "agents.voql.episodic.agent",
+    "PSRL": "agents.psrl.agent",
     "VOQL": "agents.voql.agent",
     "check_bonus": "conformance",
     "check_network": "conformance",
+    "diagnose": "experiments.diagnosis",
     "Evaluation": "runs.evaluation",
     "evaluate": "runs.evaluation",
     "load": "runs.folder",
     "train": "runs.training",
 }
 
-__all__ = ["VOQL", "Evaluation", "UsageError", "check_bonus", "check_network", "envs", "evaluate", "load", "train"]
+__all__ = [
+    "FLSVI",
+    "LSVIUCB",
+    "PSRL",
+    "VOQL",
+    "Evaluation",
+    "UsageError",
+    "check_bonus",
+    "check_network",
+    "diagnose",
+    "envs",
+    "evaluate",
+    "load",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

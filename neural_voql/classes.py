@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from neural_voql.bonuses import Bonus, NoBonus, make_bonus
+from neural_voql.bonuses import Bonus, NoBonus
 from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
 from neural_voql.memory.bonus import MemoryBonus
 from neural_voql.memory.function import description_size
 from neural_voql.memory.index import MemoryIndex
+from neural_voql.memory.optional import OptionalMemory
 from neural_voql.memory.oracle import MemoryOracle
 from neural_voql.memory.reader import NEIGHBOURS, NeighbourReader
-from neural_voql.networks import TRUNKS, Factory, build
+from neural_voql.networks import TRUNKS, Factory, build, cnn, mlp
 from neural_voql.regression import NetworkFit, NeuralOracle, Oracle, Training
+from neural_voql.spaces import Choices, Form
 
 MEMORY_NETWORKS = ("mcnn", "transformer")
 NETWORKS = (*TRUNKS, *MEMORY_NETWORKS)
@@ -23,41 +25,52 @@ NETWORKS = (*TRUNKS, *MEMORY_NETWORKS)
 
 @dataclass(frozen=True)
 class Shape:
-    """What goes into a function class, and what comes out."""
+    """What goes into a function class, and what comes out: each output, for each column of `choices`."""
 
-    size: int
-    dtype: np.dtype
+    form: Form
     outputs: int
-    actions: int
+    choices: Choices = Choices((1,))  # noqa: RUF009 (frozen)
 
 
-def make_oracle(
-    network: object, trunk: object, memories: int, shape: Shape, training: Training, rng: np.random.Generator
-) -> Oracle:
-    has_memory = network in MEMORY_NETWORKS
-    if trunk != "mlp" and not has_memory:
+def default_trunk(form: Form) -> Factory:
+    return cnn if any(grid.is_image for grid in form.grids) else mlp
+
+
+def trunk_factory(network: object, trunk: object, automatic: Factory) -> Factory:
+    """The factory of the module that is trained: `network`'s own, or that of the `trunk` inside it."""
+    if network in MEMORY_NETWORKS:
+        return _factory("trunk", trunk, TRUNKS, automatic)
+    if trunk not in ("auto", "mlp"):
         raise UsageError(
             "A trunk is the network inside mcnn or transformer. Choose one of those, or set network alone."
         )
-    factory = _factory("trunk", trunk, TRUNKS) if has_memory else _factory("network", network, NETWORKS)
-    module, features = build(factory, shape.size, rng)
+    return _factory("network", network, NETWORKS, automatic)
+
+
+def make_oracle(
+    network: object, factory: Factory, memories: int, shape: Shape, training: Training, rng: np.random.Generator
+) -> Oracle:
+    """`factory` is the `trunk_factory` of `network`."""
+    module, features = build(factory, shape.form, rng)
+    size = shape.form.size
     if network == "transformer":
-        description = description_size(shape.size, shape.outputs, shape.actions)
-        parts = (module, shape.size, features, description)
-        module, features = build(lambda _: NeighbourReader(*parts), shape.size + NEIGHBOURS * description, rng)
-    fit = NetworkFit(module, features, shape.outputs, shape.actions, training, rng)
-    if not has_memory:
+        description = description_size(size, shape.outputs, shape.choices.columns)
+        parts = (module, size, features, description)
+        module, features = build(lambda _: NeighbourReader(*parts), Form(size + NEIGHBOURS * description), rng)
+    fit = NetworkFit(module, features, shape.outputs, shape.choices, training, rng)
+    if network not in ("auto", *MEMORY_NETWORKS):
         return NeuralOracle(fit)
-    return MemoryOracle(MemoryIndex(shape.size, shape.dtype, memories), fit, reads_neighbours=network == "transformer")
+    memory = MemoryOracle(MemoryIndex(size, shape.form.dtype, memories), fit, reads_neighbours=network == "transformer")
+    return OptionalMemory(memory) if network == "auto" else memory
 
 
-def bonus_for(oracle: Oracle, choice: object) -> Bonus:
-    bonus = make_bonus(choice)
-    if isinstance(oracle, MemoryOracle) and not isinstance(bonus, NoBonus):
-        return MemoryBonus(oracle.index, bonus)
+def bonus_for(oracle: Oracle, bonus: Bonus) -> Bonus:
+    if isinstance(oracle, MemoryOracle | OptionalMemory) and not isinstance(bonus, NoBonus):
+        return MemoryBonus(oracle, bonus)
     return bonus
 
 
-def _factory(kind: str, choice: Any, names: Iterable[str]) -> Factory:
+def _factory(kind: str, choice: Any, names: Iterable[str], automatic: Factory) -> Factory:
     """`names` are all that may stand here, for an error to list."""
-    return resolve(kind, choice, {name: TRUNKS.get(name) for name in names}) if isinstance(choice, str) else choice
+    known = {"auto": automatic} | {name: TRUNKS.get(name) for name in names}
+    return resolve(kind, choice, known) if isinstance(choice, str) else choice

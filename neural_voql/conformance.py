@@ -13,29 +13,31 @@ from torch import Tensor
 
 from neural_voql.agents.voql.agent import VOQL
 from neural_voql.bonuses import Bonus, Layout, make_bonus
-from neural_voql.classes import Shape, make_oracle
+from neural_voql.classes import Shape, make_oracle, trunk_factory
+from neural_voql.networks import mlp
 from neural_voql.regression import Oracle, Regression, Training, at
 from neural_voql.runs import checkpoint
 from neural_voql.runs.training import train
-from neural_voql.spaces import Points
+from neural_voql.spaces import Choices, Encoder, Points
 from neural_voql.state import normal
 
 _ACTIONS, _ROWS = 2, 256
 
 
-def check_network(network: object, size: int = 4, **settings: Any) -> None:
-    """Check a name or a factory, on observations of `size` values. `settings` may name a `trunk`."""
-    rng = np.random.default_rng(0)
-    points = Points.standard(normal(rng, _ROWS // 4, size))
+def check_network(network: object, size: int | tuple[int, ...] = 4, **settings: Any) -> None:
+    """Check a name or a factory, on observations of `size` values or of that shape. `settings` may name a `trunk`."""
+    rng, form = np.random.default_rng(0), Encoder(_Guess(size).observation_space).form
+    points = Points.standard(normal(rng, _ROWS // 4, form.size))
     here, actions = torch.arange(_ROWS) % len(points), torch.arange(_ROWS) // len(points) % _ACTIONS
-    truth = (points.x[here, 0] + 2 * actions - 1)[:, None]
+    truth, actions = (points.x[here, 0] + 2 * actions - 1)[:, None], actions[:, None]
     # Half of the rows repeat the others with a wrong target and a tiny weight, which the fit has to respect.
     wrong = (torch.arange(_ROWS) >= _ROWS // 2)[:, None]
     targets, weights = truth + 5 * wrong, torch.where(wrong, 1e-3, 1.0)
 
     def fresh() -> Oracle:
-        shape, training = Shape(size, np.dtype(np.float32), 1, _ACTIONS), Training(1e-2, 0.0, 64)
-        return make_oracle(network, settings.get("trunk", "mlp"), 16, shape, training, np.random.default_rng(1))
+        shape, training = Shape(form, 1, Choices((_ACTIONS,))), Training(1e-2, 0.0, 64)
+        factory = trunk_factory(network, settings.get("trunk", "auto"), mlp)
+        return make_oracle(network, factory, 16, shape, training, np.random.default_rng(1))
 
     def fit(oracle: Oracle, rounds: int) -> Tensor:
         for _ in range(rounds):
@@ -54,7 +56,7 @@ def check_network(network: object, size: int = 4, **settings: Any) -> None:
     _require(torch.allclose(values[:1], oracle.predict(points[:1]), atol=1e-2), "a row must not depend on its batch")
     _require(torch.equal(before, snapshot(points)), "a snapshot must not change with later fits")
     _require(torch.equal(fit(_restored(oracle, fresh), 1), fit(oracle, 1)), "state_dict must hold all of its state")
-    _check_in_agent(size, lambda: {"network": network, **settings})
+    _check_in_agent(size, lambda: {"network": network, "warmup": 32, **settings})
 
 
 def check_bonus(bonus: object, size: int = 4) -> None:
@@ -64,7 +66,7 @@ def check_bonus(bonus: object, size: int = 4) -> None:
     actions, weights = torch.zeros(_ROWS, dtype=torch.int64), torch.tensor([4.0, 0.01]).expand(_ROWS, 2)
 
     def fresh() -> Bonus:
-        made = make_bonus(copy.deepcopy(bonus))
+        made = make_bonus(copy.deepcopy(bonus), lazy=True)
         made.start(Layout(size, _ACTIONS, weightings=2), seed=1)
         return made
 
@@ -87,7 +89,8 @@ def check_bonus(bonus: object, size: int = 4) -> None:
     _require(torch.equal(fed(_restored(subject, fresh)), fed(subject)), "state_dict must hold all of its state")
     subject.clear()
     _require(subject.width(seen).mean() > 0.5, "clear must forget the data")
-    _check_in_agent(size, lambda: {"bonus": copy.deepcopy(bonus)})
+    form = {"horizon": 1} if getattr(subject, "lazy", False) else {"warmup": 32}
+    _check_in_agent(size, lambda: {"bonus": copy.deepcopy(bonus), **form})
 
 
 def _require(holds: bool | Tensor, rule: str) -> None:
@@ -104,9 +107,9 @@ def _restored(part: Any, fresh: Callable[[], Any]) -> Any:
     return other
 
 
-def _check_in_agent(size: int, settings: Callable[[], dict[str, Any]]) -> None:
+def _check_in_agent(size: int | tuple[int, ...], settings: Callable[[], dict[str, Any]]) -> None:
     env, outside = _Guess(size), torch.get_rng_state()
-    agent = VOQL(env, warmup=32, updates=2, **settings())
+    agent = VOQL(env, updates=2, **settings())
     train(agent, env, 128)
     _require(all(map(np.isfinite, agent.metrics().values())), "VOQL's estimates must stay finite with it")
     _require(torch.equal(outside, torch.get_rng_state()), "it must leave torch's global generator alone")
@@ -115,15 +118,15 @@ def _check_in_agent(size: int, settings: Callable[[], dict[str, Any]]) -> None:
 class _Guess(gym.Env[np.ndarray, Any]):
     """One step: name the sign of the first value."""
 
-    def __init__(self, size: int) -> None:
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (size,))
-        self.action_space = gym.spaces.Discrete(_ACTIONS)
+    def __init__(self, size: int | tuple[int, ...]) -> None:
         self.shown = np.zeros(size, np.float32)
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, self.shown.shape)
+        self.action_space = gym.spaces.Discrete(_ACTIONS)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        self.shown = self.np_random.standard_normal(len(self.shown), np.float32)
+        self.shown = self.np_random.standard_normal(self.shown.shape, np.float32)
         return self.shown, {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        return self.shown, float(action == (self.shown[0] > 0)), True, False, {}
+        return self.shown, float(action == (self.shown.flat[0] > 0)), True, False, {}

@@ -1,13 +1,26 @@
 """How a part exposes its state: as nested dictionaries of arrays and plain values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
 State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Block:
+    """A large tensor in a state. Its name changes with its contents, so it is stored only once, and read on demand."""
+
+    name: str
+    read: Callable[[], torch.Tensor] = field(compare=False)
+
+    @staticmethod
+    def of(name: str, tensor: torch.Tensor) -> "Block":
+        return Block(name, lambda: tensor)
 
 
 class Stateful:

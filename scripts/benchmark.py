@@ -2,75 +2,29 @@
 
 import argparse
 import math
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
 import gymnasium as gym
 import numpy as np
 from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table, values
-from ours import UnevenNoise, train_voql
+from ours import UnevenNoise, train_agent
 from peers import ZOO, import_peer, train_peer
+from referee import Goal, Referee
 
 import neural_voql as nv
 
-
-@dataclass(frozen=True)
-class Goal:
-    target: float
-    interval: int
-    peer_steps: int
-    """The fewest steps of any tuned peer, from a survey of Stable-Baselines3, its contrib package and SBX."""
-    fastest_peer: str
-    """The peer that took the least CPU time in that survey. It is run here."""
-    peer_seeds: int = 10
-
-
 GOALS = {
-    "CartPole-v1": Goal(475, 1000, 10_000, "PPO"),
-    "Acrobot-v1": Goal(-100, 1000, 13_000, "PPO"),
-    "MountainCar-v0": Goal(-110, 2500, 75_000, "SBX DQN", peer_seeds=5),
-    "LunarLander-v3": Goal(200, 5000, 55_000, "DQN", peer_seeds=5),
+    "CartPole-v1": Goal(475, 1000, 10_000),
+    "Acrobot-v1": Goal(-100, 1000, 13_000),
+    "MountainCar-v0": Goal(-110, 2500, 75_000),
+    "LunarLander-v3": Goal(200, 5000, 55_000),
 }
+FASTEST_PEER = {"CartPole-v1": "PPO", "Acrobot-v1": "PPO", "MountainCar-v0": "SBX DQN", "LunarLander-v3": "DQN"}
+"""The peer that took the least CPU time in the survey. It is run here: PPO on ten seeds, the slow ones on five."""
 VARIANTS = {"VOQL": {}, "unweighted": {"weighted": False}, "mcnn": {"network": "mcnn", "bonus": "sensitivity"}}
 FULL_RUNS = 5
 """Seeds that train on past the target, for as many steps as the peer needs."""
 NOISY_TASKS, NOISY_STEPS = ("Acrobot-v1", "MountainCar-v0"), 40_000
-
-
-class Referee:
-    """Evaluates at each interval, and keeps the CPU time of all but the evaluation episodes."""
-
-    def __init__(self, task: str, seed: int, budget: float, to_the_end: bool) -> None:
-        self.env, self.goal, self.budget, self.to_the_end = gym.make(task), GOALS[task], budget, to_the_end
-        self.env.reset(seed=seed + 10**6)
-        self.result: Record = {"steps": None, "cpu": None, "last": None, "curve": []}
-        self.excluded = time.process_time()
-
-    def __call__(self, steps: int, policy: Callable[[], Any]) -> bool:
-        reached = self.result["steps"] is not None
-        # Past the target, scores only feed the plot, so they are taken less often.
-        if not reached or steps % (self.goal.interval * 3) == 0:
-            score = self.mean_return(policy, 20)
-            self.result["curve"].append([steps, score])
-            if not reached and score >= self.goal.target:
-                self.result |= {"steps": steps, "cpu": time.process_time() - self.excluded}
-        if steps >= self.budget and self.to_the_end:
-            self.result["last"] = self.mean_return(policy, 100)
-            self.result["curve"].append([steps, self.result["last"]])
-        return steps >= self.budget or (self.result["steps"] is not None and not self.to_the_end)
-
-    def mean_return(self, policy: Callable[[], Any], episodes: int) -> float:
-        policies = [policy() for _ in range(episodes)]
-        start, total = time.process_time(), 0.0
-        for act in policies:
-            (observation, info), ended = self.env.reset(), False
-            while not ended:
-                observation, reward, terminated, truncated, info = self.env.step(act(observation, info))
-                total, ended = total + float(reward), terminated or truncated
-        self.excluded += time.process_time() - start
-        return total / episodes
 
 
 def measure(task: str, learner: str, seed: int, noisy: bool, to_the_end: bool) -> Record:
@@ -78,10 +32,10 @@ def measure(task: str, learner: str, seed: int, noisy: bool, to_the_end: bool) -
     if learner in VARIANTS:
         nv.VOQL  # noqa: B018 (loads torch before the clock starts)
         env = UnevenNoise(gym.make(task), seed) if noisy else gym.make(task)
-        referee = Referee(task, seed, NOISY_STEPS if noisy else goal.peer_steps, to_the_end)
-        train_voql(env, VARIANTS[learner], seed, goal.interval, referee)
+        referee = Referee(gym.make(task), goal, seed, NOISY_STEPS if noisy else goal.peer_steps, to_the_end)
+        train_agent(nv.VOQL, env, VARIANTS[learner], seed, goal.interval, referee)
     else:
-        algorithm, referee = import_peer(learner), Referee(task, seed, math.inf, to_the_end=False)
+        algorithm, referee = import_peer(learner), Referee(gym.make(task), goal, seed, math.inf)
         train_peer(algorithm, lambda: gym.make(task), ZOO[learner.split()[-1], task], seed, goal.interval, referee)
     return referee.result
 
@@ -89,10 +43,10 @@ def measure(task: str, learner: str, seed: int, noisy: bool, to_the_end: bool) -
 def jobs(options: argparse.Namespace) -> Iterator[Record]:
     """Seed by seed, so that a change in the machine's speed touches every learner alike."""
     for seed in seeds(options, 10):
-        for task, goal in GOALS.items():
+        for task in GOALS:
             rows = [("VOQL", False)] if {"peers", "weights"} & set(options.parts) else []
-            if "peers" in options.parts and seed in seeds(options, goal.peer_seeds):
-                rows.append((goal.fastest_peer, False))
+            if "peers" in options.parts and seed in seeds(options, 10 if FASTEST_PEER[task] == "PPO" else 5):
+                rows.append((FASTEST_PEER[task], False))
             if "weights" in options.parts:
                 rows.append(("unweighted", False))
             if "noise" in options.parts and task in NOISY_TASKS:
@@ -107,12 +61,12 @@ def jobs(options: argparse.Namespace) -> Iterator[Record]:
 def headline(records: list[Record]) -> str:
     rows, ratios = [], []
     for task, goal in GOALS.items():
-        ours, peer = (select(records, task=task, learner=name, noisy=False) for name in ("VOQL", goal.fastest_peer))
+        ours, peer = (select(records, task=task, learner=name, noisy=False) for name in ("VOQL", FASTEST_PEER[task]))
         ratios.append((goal.peer_steps / median(ours, "steps"), median(peer, "cpu") / median(ours, "cpu")))
         steps = number(median(ours, "steps")), number(goal.peer_steps), f"{ratios[-1][0]:.1f}x"
         cpu = (
             number(median(ours, "cpu")),
-            f"{number(median(peer, 'cpu'))} ({goal.fastest_peer})",
+            f"{number(median(peer, 'cpu'))} ({FASTEST_PEER[task]})",
             f"{ratios[-1][1]:.1f}x",
         )
         reached = sum(map(math.isfinite, values(ours, "steps")))
@@ -155,7 +109,7 @@ def plot(records: list[Record], options: argparse.Namespace) -> None:
         grid = np.arange(goal.interval, goal.peer_steps * 1.5, goal.interval)
         for learner, colour, steps in (
             ("VOQL", "#1769aa", grid[grid <= goal.peer_steps]),
-            (goal.fastest_peer, "#d1632a", grid),
+            (FASTEST_PEER[task], "#d1632a", grid),
         ):
             runs = select(records, task=task, learner=learner, noisy=False, to_the_end=learner == "VOQL")
             curves = [np.interp(steps, *np.transpose(run["curve"])) for run in runs]

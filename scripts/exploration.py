@@ -10,8 +10,9 @@ import gymnasium as gym
 from bsuite_parity import compare
 from dives import CHECK_EVERY, Dives, watch
 from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table
-from ours import train_voql
+from ours import train_agent
 from peers import import_peer, train_peer
+from referee import Goal, Referee
 
 import neural_voql as nv
 
@@ -37,7 +38,7 @@ def dive(learner: str | Record, size: int, stochastic: bool, seed: int, budget: 
     env, result, interval = Dives(size, stochastic, seed), {}, CHECK_EVERY * size
     check = watch(env, budget, until, result)
     if isinstance(learner, str):
-        train_voql(env, VARIANTS[learner], seed, interval, check)
+        train_agent(nv.VOQL, env, VARIANTS[learner], seed, interval, check)
     else:
         fixed = {"budget": budget * size, "target_update_interval": 100, "batch_size": 64, "gradient_steps": 1}
         train_peer(import_peer("DQN"), lambda: env, fixed | learner, seed, interval, check)
@@ -47,22 +48,16 @@ def dive(learner: str | Record, size: int, stochastic: bool, seed: int, budget: 
 def swing(learner: str, height: int, seed: int) -> Record:
     """bsuite's score for one height: half for the mean return out of 700, half for any return above 100."""
     env = gym.wrappers.RecordEpisodeStatistics(gym.make("neural_voql/CartpoleSwingup-v0", height=height), 10**4)
-    train_voql(env, VARIANTS[learner], seed, 1, lambda *_: env.episode_count >= SWINGUP_EPISODES)
+    train_agent(nv.VOQL, env, VARIANTS[learner], seed, 1, lambda *_: env.episode_count >= SWINGUP_EPISODES)
     mean, best = statistics.fmean(env.return_queue), max(env.return_queue)
     return {"mean": mean, "best": best, "score": (min(max(mean / 700, 0), 1) + (best > 100)) / 2}
 
 
 def climb(learner: str, seed: int) -> Record:
     """MountainCar, where nothing repeats: steps until 20 episodes average -110."""
-    env, result = gym.make("MountainCar-v0"), {"steps": None}
-
-    def check(steps: int, policy: object) -> bool:
-        if nv.evaluate(policy.__self__, env, 20, seed=seed).mean >= -110:
-            result["steps"] = steps
-        return result["steps"] is not None or steps >= 15_000
-
-    train_voql(gym.make("MountainCar-v0"), VARIANTS[learner], seed, 2500, check)
-    return result
+    referee = Referee(gym.make("MountainCar-v0"), Goal(-110, 2500), seed, 15_000)
+    train_agent(nv.VOQL, gym.make("MountainCar-v0"), VARIANTS[learner], seed, 2500, referee)
+    return referee.result
 
 
 def measure(kind: str, **job: object) -> Record:

@@ -1,4 +1,4 @@
-"""Trains VOQL for the benchmarks, through its public names."""
+"""Trains our agents for the benchmarks, through their public names."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-import neural_voql as nv
 
-
-def train_voql(
+def train_agent(
+    algorithm: Any,
     env: gym.Env,
     settings: dict[str, Any],
     seed: int,
@@ -17,7 +16,7 @@ def train_voql(
     check: Callable[[int, Callable[[], Any]], bool],
 ) -> None:
     """Train, calling `check(steps, agent.policy)` every `interval` steps until it returns true."""
-    agent = nv.VOQL(env, seed=seed, **settings)
+    agent = algorithm(env, seed=seed, **settings)
     observation, info = env.reset(seed=seed)
     while True:
         outcome = env.step(agent.act(observation, info))

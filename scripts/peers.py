@@ -56,11 +56,34 @@ ZOO: dict[tuple[str, str], dict[str, Any]] = {
         "exploration_fraction": 0.2,
         "exploration_final_eps": 0.07,
     },
+    ("PPO", "Pendulum-v1"): {
+        "budget": 100_000,
+        "n_envs": 4,
+        "n_steps": 1024,
+        "gamma": 0.9,
+        "learning_rate": 1e-3,
+        "use_sde": True,
+        "sde_sample_freq": 4,
+    },
 }
+_OFF_POLICY = {
+    "LunarLanderContinuous-v3": {
+        "budget": 500_000,
+        "learning_rate": 7.3e-4,  # The Zoo lowers it linearly to 0, which is by under a tenth in the steps run here.
+        "tau": 0.01,
+        "learning_starts": 10_000,
+        "policy_kwargs": {"net_arch": [400, 300]},
+    },
+    # The Zoo has no entry for these two. Its other MuJoCo entries are the library's defaults after 10,000 random steps,
+    # which would only slow the peers here, so they get the defaults alone.
+    "InvertedPendulum-v5": {"budget": 1_000_000},
+    "Reacher-v5": {"budget": 1_000_000},
+}
+ZOO |= {(name, task): settings for name in ("SAC", "TQC") for task, settings in _OFF_POLICY.items()}
 
 
 def import_peer(name: str) -> Any:
-    """The class of "PPO", "DQN" or "SBX DQN", with what it would import later, so that no import is timed."""
+    """The class of a name like "PPO" or "SBX DQN", with what it would import later, so that no import is timed."""
     import stable_baselines3
     import torch
 
@@ -89,12 +112,12 @@ def train_peer(
     envs: Any = DummyVecEnv([make_env] * settings.pop("n_envs", 1))
     if normalize:
         envs = VecNormalize(envs, gamma=settings.get("gamma", 0.99))
-    if algorithm.__module__.startswith("sbx") and settings["gradient_steps"] == -1:
+    if algorithm.__module__.startswith("sbx") and settings.get("gradient_steps") == -1:
         settings["gradient_steps"] = settings["train_freq"]
     model = algorithm("MlpPolicy", envs, seed=seed, device="cpu", **settings)
 
-    def act(observation: Any, info: Any = None) -> int:
-        return int(model.predict(envs.normalize_obs(observation) if normalize else observation, deterministic=True)[0])
+    def act(observation: Any, info: Any = None) -> Any:
+        return model.predict(envs.normalize_obs(observation) if normalize else observation, deterministic=True)[0][()]
 
     class Checks(BaseCallback):
         due = interval

@@ -99,7 +99,7 @@ def test_exact_widths_never_grow(make):
 
 def test_features_approach_the_kernel():
     x = normal(np.random.default_rng(0), 40, 512) / 4
-    features = FourierFeatures(512, np.random.default_rng(1))(x)
+    features = FourierFeatures(512, 1, np.random.default_rng(1))(x)
     assert (features @ features.T - gaussian_kernel(x, x)).abs().mean() < 0.05 < gaussian_kernel(x, x).min()
 
 

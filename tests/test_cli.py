@@ -7,11 +7,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from toys import same_state
+from toys import BONUSES, NETWORKS, same_state
 
 import neural_voql as nv
-from neural_voql.bonuses import BONUSES
-from neural_voql.classes import NETWORKS
 from neural_voql.cli import main
 
 QUICK = "--warmup 64 --updates 2 --batch-size 32 --eval-episodes 0"
@@ -52,7 +50,7 @@ def test_a_second_run_gets_its_own_folder_and_a_config_repeats_it(cli):
     cli(f"train CartPole-v1 --steps 150 --seed 5 --no-weighted --wrapper toys:halved {QUICK}")
     cli("train --config runs/CartPole-v1-1/config.toml")
     assert same_run("runs/CartPole-v1-1", "runs/CartPole-v1-2")
-    *_, total, length = Path("runs/CartPole-v1-2/episodes.csv").read_text().splitlines()[1].split(",")
+    *_, total, length, _ = Path("runs/CartPole-v1-2/episodes.csv").read_text().splitlines()[1].split(",")
     assert float(total) == int(length) / 2
     assert "already holds a run" in cli("train CartPole-v1 --out runs/CartPole-v1-1", status=2).err
 
@@ -135,10 +133,10 @@ def test_a_users_module_in_the_current_folder():
         ("train CartPol-v1", "Did you mean: `CartPole`"),
         ("train LunarLander-v2", "LunarLander-v3"),
         ("train nowhere:Mine-v0", "Cannot import 'nowhere:Mine-v0'"),
-        ("train Pendulum-v1", "needs Discrete actions"),
+        ("train CartPole-v1 --network cnn", "cnn needs an image"),
         ("train", "Name an environment"),
         ("train CartPole-v1 --agent vogl", "Unknown agent 'vogl'. Did you mean 'voql'?"),
-        ("train CartPole-v1 --network resnet", "Unknown network 'resnet'. Choose from: linear, mcnn"),
+        ("train CartPole-v1 --network resnet", "Unknown network 'resnet'. Choose from: auto, cnn, linear"),
         ("train CartPole-v1 --bonus ensamble", "Did you mean 'ensemble'?"),
         ("train CartPole-v1 --stpes 5", "Did you mean '--steps'?"),
         ("train CartPole-v1 --steps 0", "steps must be a whole number, at least 1"),

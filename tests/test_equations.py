@@ -10,6 +10,9 @@ from torch.testing import assert_close
 from neural_voql.agents.voql import equations as eq
 from neural_voql.agents.voql.scales import Scales, continuous_scales, finite_scales
 from neural_voql.agents.voql.values import Values, as_fits, as_outputs
+from neural_voql.planning.returns import lambda_returns
+from neural_voql.regression.noise import noise_level, noise_variance
+from neural_voql.spaces import Choices
 
 
 def test_three_estimates_and_their_clipping():
@@ -21,21 +24,24 @@ def test_three_estimates_and_their_clipping():
 
 def test_values_add_each_difference_to_the_best_guess():
     outputs = tensor([5.0, 1, 3, -2, 0, 0, 0]).view(1, 7, 1)
-    values = Values.of(outputs, tensor([0.5, 0.75]).view(1, 2, 1), Scales(floor=-99, ceiling=99))
+    values = Values.of(outputs, tensor([0.5, 0.75]).view(1, 2, 1), Scales(floor=-99, ceiling=99), Choices((1,)), None)
     assert values.estimates.flatten().tolist() == [5, 6.5, 9.75, 2.25]
     assert as_fits(outputs[0].T).tolist() == [[5, 6, 8, 3]]
     assert as_outputs(tensor([5.0, 6, 8, 3])).tolist() == [5, 1, 3, -2]
 
 
 def test_variance_bound():
-    assert_close(eq.variance_bound(tensor([0.5, 3.99]), tensor([0.5, 0.5]), largest=4), tensor([0.5625, 4.0]))
+    found = eq.variance_bound(tensor([0.5, 3.99]), tensor([0.5, 0.5]), hidden=0.125, largest=4)
+    assert_close(found, tensor([0.5625, 4.0]))
 
 
 @pytest.mark.parametrize(
     ("variance", "gap", "b1", "expected"), [(25, 1, 1, 5), (1, 1, 1, 2), (1, 72, 1, 6), (1, 1, 4.5, 3)]
 )
 def test_each_term_of_sigma_bar_can_decide(variance, gap, b1, expected):
-    assert eq.sigma_bar(*tensor([variance, gap, b1], dtype=torch.float32), alpha=2) == pytest.approx(expected)
+    assert eq.sigma_bar(
+        *tensor([variance, gap, b1], dtype=torch.float32), alpha=2, per_gap=0.5, per_width=2
+    ) == pytest.approx(expected)
 
 
 def test_weight_is_the_inverse_variance_up_to_one():
@@ -47,15 +53,15 @@ def test_switching_needs_a_gap_over_the_threshold():
 
 
 def test_noise_level_and_its_inverse():
-    level = eq.noise_level(tensor([0.0, -6.0]), alpha=2)
+    level = noise_level(tensor([0.0, -6.0]), alpha=2)
     assert_close(level, tensor([0, math.log(10)]))
-    assert_close(eq.noise_variance(level, alpha=2), tensor([0.0, 36.0]))
+    assert_close(noise_variance(level, alpha=2), tensor([0.0, 36.0]))
 
 
 def test_one_surprise_is_not_noise():
     steady, rare = torch.full((100,), 10.0), tensor([100.0] + [0.0] * 99)  # The same mean square.
-    assert eq.noise_variance(eq.noise_level(steady, 1).mean(), 1) == pytest.approx(100, rel=1e-4)
-    assert eq.noise_variance(eq.noise_level(rare, 1).mean(), 1) < 0.1
+    assert noise_variance(noise_level(steady, 1).mean(), 1) == pytest.approx(100, rel=1e-4)
+    assert noise_variance(noise_level(rare, 1).mean(), 1) < 0.1
 
 
 def test_trusted_reward():
@@ -73,7 +79,7 @@ def test_trusted_reward():
 )
 def test_lambda_returns(traces, expected):
     rewards, discounts, values = tensor([1.0, 2, 3]), tensor([0.5, 0.5, 0]), tensor([10.0, 20, 30])
-    returns = eq.lambda_returns(rewards, discounts, values, tensor([9, 0.25, 1]), tensor(traces, dtype=torch.float32))
+    returns = lambda_returns(rewards, discounts, values, tensor([9, 0.25, 1]), tensor(traces, dtype=torch.float32))
     assert returns.tolist() == expected
 
 

@@ -3,16 +3,16 @@ import pytest
 import torch
 
 from neural_voql.experience import Experience
-from neural_voql.spaces import Scaler
+from neural_voql.spaces import Choices, Form, Scaler, Sight
 
 
 def record(experience, before, after, action=0, reward=0.0, terminated=False, follows=True):
-    here, there = (experience.slot(experience.point(np.array([x], np.float32))) for x in (before, after))
-    experience.add(here, action, reward, there, terminated, follows)
+    here, there = (experience.slot(Sight(np.array([[x]], np.float32))) for x in (before, after))
+    experience.add(here, [action], reward, there, terminated, follows)
 
 
 def fresh(capacity=1000):
-    return Experience(1, np.dtype(np.float32), capacity)
+    return Experience(Form(1), Choices((2,)), capacity, storage=1)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -34,14 +34,14 @@ def test_segments_match_the_history_across_resets_and_wraparound(seed):
         assert (raw[batch.here[t, k]], raw[batch.after[t, k]]) == (before, after)
         if t:
             assert batch.follows[t, k] == (steps[t, k] == steps[t - 1, k] + 1 and not first)
-    assert len(experience.observations.table) <= 2 * capacity + 2
+    assert len(experience.sights.frames) <= 2 * capacity + 2
 
 
 def test_a_repeated_observation_is_stored_once():
     experience = fresh()
     for step in range(500):
         record(experience, step % 5, (step + 1) % 5)
-    assert len(experience.observations.table) == 5
+    assert len(experience.sights.frames) == 5
     assert experience.repeats
 
 
@@ -77,7 +77,7 @@ def test_a_sample_of_pairs_has_the_newest_and_all_their_outcomes():
 
 def test_scaler_removes_units_and_offsets_and_survives_a_constant():
     data = np.random.default_rng(0).normal(size=(500, 3)) * [1, 1, 0]
-    plain, other = Scaler(3), Scaler(3)
+    plain, other = Scaler(Form(3)), Scaler(Form(3))
     plain.fit(data)
     other.fit(data * [1e3, 1e-3, 1] + 1e6)
     torch.testing.assert_close(other(data * [1e3, 1e-3, 1] + 1e6), plain(data), atol=1e-4, rtol=0)

@@ -6,26 +6,27 @@ import torch
 from torch import tensor
 from torch.testing import assert_close
 
-from neural_voql.bonuses import Layout
+from neural_voql.bonuses import Layout, make_bonus
 from neural_voql.classes import Shape, bonus_for, make_oracle
 from neural_voql.memory import MemoryIndex
 from neural_voql.memory.function import blend
 from neural_voql.memory.index import RADIUS, SHARPNESS
+from neural_voql.networks import mlp
 from neural_voql.regression import Regression, Training, at
-from neural_voql.spaces import Points, Scaler
+from neural_voql.spaces import Form, Points, Scaler
 from neural_voql.state import normal
 
 both = pytest.mark.parametrize("network", ["mcnn", "transformer"])
 
 
 def oracle_for(network, cap=500, seed=0):
-    shape = Shape(2, np.dtype(np.float32), outputs=1, actions=1)
-    return make_oracle(network, "mlp", cap, shape, Training(3e-3, 0.1, 64), np.random.default_rng(seed))
+    shape = Shape(Form(2), outputs=1)
+    return make_oracle(network, mlp, cap, shape, Training(3e-3, 0.1, 64), np.random.default_rng(seed))
 
 
 def fit(oracle, points, targets, weights=None, here=None, finite=False):
     here = torch.arange(len(points)) if here is None else here
-    actions, weights = torch.zeros_like(here), torch.ones_like(targets) if weights is None else weights
+    actions, weights = torch.zeros_like(here)[:, None], torch.ones_like(targets) if weights is None else weights
     oracle.admit(points, finite)
     now = at(oracle.predict(points), here, actions)
     oracle.fit(points, Regression(here, actions, targets, weights, now, torch.ones(1), torch.full((1,), 0.01)), 4)
@@ -54,7 +55,7 @@ def test_blend_by_hand():
 @both
 def test_a_memory_returns_its_label(network):
     oracle = trained(network)
-    memories = oracle.index.points(np.arange(len(oracle.index)), Scaler(2))
+    memories = oracle.index.points(np.arange(len(oracle.index)), Scaler(Form(2)))
     assert torch.equal(oracle.predict(memories), oracle.labels)
     # The label is the limit from nearby too, and is not merely what the network says.
     assert_close(oracle.predict(Points.standard(memories.x + 1e-4)), oracle.labels, atol=0.05, rtol=0)
@@ -84,7 +85,7 @@ def test_search_is_exact_when_nothing_repeats(sparse):
     if sparse:
         data *= np.arange(200) == rng.integers(50, size=(303, 1))
     data = data * np.logspace(-3, 3, data.shape[1]) + 1e6
-    scaler = Scaler(data.shape[1])
+    scaler = Scaler(Form(data.shape[1]))
     scaler.fit(data)
     index, stored, queries = (
         MemoryIndex(data.shape[1], data.dtype, 999),
@@ -128,7 +129,7 @@ def test_a_finite_label_is_the_weighted_mean():
 
 def test_a_label_is_as_uncertain_as_the_weight_that_it_gathered():
     oracle, points = oracle_for("mcnn"), Points.standard(tensor([[0.0, 0], [0, 0.01]]))
-    bonus = bonus_for(oracle, "sensitivity")
+    bonus = bonus_for(oracle, make_bonus("sensitivity"))
     bonus.start(Layout(2, 1, 1), 0)
     oracle.admit(points, finite=True)
     bonus.add(points[np.array([0, 0])], tensor([0, 0]), tensor([[5.0], [10.0]]))

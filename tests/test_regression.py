@@ -3,18 +3,18 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
-from toys import tanh_network
+from toys import NETWORKS, tanh_network
 
 import neural_voql as nv
-from neural_voql.classes import NETWORKS
 from neural_voql.networks import TRUNKS, build
 from neural_voql.regression import NetworkFit, Regression, Training, at
+from neural_voql.spaces import Choices, Form
 from neural_voql.state import normal
 
 
 def fitted(name, x, actions, targets, weights, rounds, resolution=1e-2):
     rng = np.random.default_rng(0)
-    network = NetworkFit(*build(TRUNKS[name], x.shape[1], rng), 1, 2, Training(2e-2, 0, len(x)), rng)
+    network = NetworkFit(*build(TRUNKS[name], Form(x.shape[1]), rng), 1, Choices((2,)), Training(2e-2, 0, len(x)), rng)
     here = torch.arange(len(x))
     for _ in range(rounds):
         now = at(network.predict(x), here, actions)
@@ -25,8 +25,8 @@ def fitted(name, x, actions, targets, weights, rounds, resolution=1e-2):
 @pytest.fixture
 def data():
     rng = np.random.default_rng(1)
-    x, actions = normal(rng, 200, 3), torch.arange(200) % 2
-    return x, actions, x[:, :1].square() + actions[:, None] * x[:, 1:2], (2 * x[:, :1]).exp().clamp(max=9)
+    x, actions = normal(rng, 200, 3), torch.arange(200)[:, None] % 2
+    return x, actions, x[:, :1].square() + actions * x[:, 1:2], (2 * x[:, :1]).exp().clamp(max=9)
 
 
 def test_linear_fit_is_weighted_least_squares(data):
@@ -34,7 +34,7 @@ def test_linear_fit_is_weighted_least_squares(data):
     found = fitted("linear", *data, rounds=150).snapshot()(x)[:, 0]
     design = torch.cat([x, torch.ones(200, 1)], dim=1)
     for action in range(2):
-        rows, root = actions == action, weights.sqrt()
+        rows, root = actions[:, 0] == action, weights.sqrt()
         weighted = design @ torch.linalg.lstsq((design * root)[rows], (targets * root)[rows]).solution
         unweighted = design @ torch.linalg.lstsq(design[rows], targets[rows]).solution
         assert_close(found[:, action], weighted[:, 0], atol=0.03, rtol=0)

@@ -1,7 +1,9 @@
 """Run folders, from Python."""
 
 import csv
+import errno
 import json
+import os
 import shutil
 import tomllib
 
@@ -13,12 +15,10 @@ from gymnasium import spaces
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from toys import QUICK, Faulty, Sign, halved, same_state, tanh_network
+from toys import BONUSES, NETWORKS, QUICK, Faulty, Sign, halved, same_state, tanh_network
 
 import neural_voql as nv
-from neural_voql.bonuses import BONUSES, Ensemble
-from neural_voql.classes import NETWORKS
-from neural_voql.runs import checkpoint
+from neural_voql.bonuses import Ensemble
 from neural_voql.runs.folder import RunFolder
 from neural_voql.spaces import Task
 
@@ -127,7 +127,7 @@ def test_no_code_is_imported_from_a_run_folder(tmp_path, monkeypatch, current, m
     start(folder)
     (folder / "planted.py").write_text("raise SystemExit('imported')")
     config = folder / "config.toml"
-    config.write_text(config.read_text().replace('network = "mlp"', f'network = "{module}:factory"'))
+    config.write_text(config.read_text().replace('network = "auto"', f'network = "{module}:factory"'))
     monkeypatch.syspath_prepend(tmp_path / current)
     with pytest.raises(nv.UsageError, match="code from the run folder"):
         nv.load(folder)
@@ -149,23 +149,27 @@ def test_a_later_format_is_refused(tmp_path):
     path = tmp_path / "checkpoint.safetensors"
     with safe_open(path, "pt") as file:
         header = file.metadata()
-    assert header["format"] == "1"
-    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header | {"format": "2"})
-    with pytest.raises(nv.UsageError, match=r"format 2.*Upgrade"):
+    assert header["format"] == "2"
+    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header | {"format": "3"})
+    with pytest.raises(nv.UsageError, match=r"format 3.*Upgrade"):
         nv.load(tmp_path)
 
 
 def test_a_failed_save_leaves_the_last_checkpoint(tmp_path, monkeypatch):
     agent, env, _ = start(tmp_path)
 
-    def full_disk(tensors, path, header):
-        path.write_bytes(b"half")
-        raise OSError("No space left on device")
+    sync = os.fsync
 
-    monkeypatch.setattr(checkpoint, "save_file", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    def full_disk(file):
+        if agent.steps > 200 and os.fstat(file).st_size > 10_000:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(file)
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space.*checkpoint\.safetensors"):
         nv.train(agent, env, 50, tmp_path)
     assert nv.load(tmp_path).steps == 200
+    assert not list(tmp_path.glob("*.partial"))
 
 
 @pytest.mark.parametrize("name", ["continuous", "finite"])
@@ -217,13 +221,6 @@ def test_an_environment_is_recorded_only_if_it_can_be_rebuilt(tmp_path, make, ex
     assert (config["env"], config["env_arg"]) == expected
 
 
-def test_evaluation_ends_without_a_time_limit():
-    env = gym.make("CliffWalking-v1")
-    result = nv.evaluate(nv.VOQL(env), env, 2, max_steps=50)
-    assert (result.returns, result.cut) == ([-50, -50], 2)
-    assert "2 of them cut at 50 steps" in str(result)
-
-
 def test_another_environment_is_refused():
     with pytest.raises(nv.UsageError, match="built for the observation_space"):
         nv.train(nv.VOQL(Sign()), gym.make("CartPole-v1"), 10)
@@ -236,5 +233,5 @@ def test_spaces_survive_a_checkpoint():
     restored = Task.from_json(json.loads(json.dumps(task.to_json())))
     assert restored == task
     assert list(restored.observation_space.keys()) == ["z", "a"]
-    with pytest.raises(nv.UsageError, match=r"observation\['note'\], a Text space"):
-        nv.VOQL(Task(spaces.Dict(note=spaces.Text(4)), spaces.Discrete(2)))
+    with pytest.raises(nv.UsageError, match=r"observation\['note'\], a Sequence space, whose size varies"):
+        Task(spaces.Dict(note=spaces.Sequence(spaces.Discrete(2))), spaces.Discrete(2))

@@ -5,10 +5,10 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
-from benchmark import Referee
 from dives import Dives, exact_return
 from harness import median
 from ours import UnevenNoise
+from referee import Goal, Referee
 
 
 def test_a_failed_seed_counts_as_infinite():
@@ -20,7 +20,7 @@ def test_the_referee_takes_the_first_interval_that_reaches_the_target():
     def balance(observation, info):
         return int(observation @ [0.1, 0.5, 10, 2] > 0)
 
-    referee = Referee("CartPole-v1", seed=0, budget=5000, to_the_end=False)
+    referee = Referee(gym.make("CartPole-v1"), Goal(475, 1000), seed=0, budget=5000)
     assert not referee(1000, lambda: lambda *_: 0)
     assert referee(2000, lambda: balance)
     assert referee.result["steps"] == 2000

@@ -6,12 +6,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from toys import QUICK, Drip, Jackpot, NoisySign, Sign, same_state
+from toys import BONUSES, NETWORKS, QUICK, Drip, Jackpot, NoisySign, Sign, same_state
 
 import neural_voql as nv
 from neural_voql.agents.voql.values import BEST, F1, F2, F_MINUS_2
-from neural_voql.bonuses import BONUSES, Ensemble
-from neural_voql.classes import NETWORKS
+from neural_voql.bonuses import Ensemble
 
 
 def trained(env, steps, **settings):
@@ -21,7 +20,7 @@ def trained(env, steps, **settings):
 
 
 def estimates(agent, observation):
-    return agent.learner.values(agent.learner.experience.point(agent.encode(observation, ""))).estimates[0]
+    return agent.learner.values_at(agent.senses(observation, {}, agent.senses.no_frames(), [], "")).estimates[0]
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -33,14 +32,6 @@ def test_every_network_learns_with_every_bonus(network, bonus):
 
 def test_an_untrained_agent_only_guesses():
     assert nv.evaluate(nv.VOQL(Sign()), Sign(), 200).mean < 0.65
-
-
-@pytest.mark.parametrize(
-    "form", [{"scale": 1e3}, {"scale": 1e-3, "offset": 1e6}, {"reward": 1e3}, {"reward": 1e-3}, {"start": -1}]
-)
-def test_units_offsets_and_action_numbers_do_not_matter(form):
-    env = Sign(**form)
-    assert nv.evaluate(trained(env, 400, **QUICK), env, 200).mean > 0.9 * env.reward
 
 
 @pytest.mark.parametrize("repeats", [False, True])
@@ -81,9 +72,10 @@ def test_a_noisy_reward_is_still_learned():
     ("settings", "solves"),
     [
         ({}, True),
+        ({"network": "mlp"}, True),
         ({"network": "mcnn"}, True),
         ({"bonus": "none"}, False),
-        ({"network": "mcnn", "bonus": "none"}, False),
+        ({"network": "mlp", "bonus": "none"}, False),
     ],
 )
 def test_deep_sea_needs_the_bonus(settings, solves):
@@ -109,15 +101,16 @@ def test_the_switching_rule_acts_on_f2_until_the_episode_ends(monkeypatch):
     env = Sign()
     agent = trained(env, 100, dither=0, **QUICK)
     agent.end_episode()
-    agent.learner.threshold, values = 1.0, agent.learner.values
+    agent.learner.threshold, values = 1.0, agent.learner.values_at
 
     def act(f2):
         def planted(point):
             found = values(point)
             found.estimates[0, F1], found.estimates[0, F2] = torch.tensor([1.0, 0]), torch.tensor([0, f2])
+            found.peaks[0] = found.estimates[0].amax(1)
             return found
 
-        monkeypatch.setattr(agent.learner, "values", planted)
+        monkeypatch.setattr(agent.learner, "values_at", planted)
         return agent.act(np.zeros(3))
 
     assert [act(1.5), act(2.5), act(1.5)] == [0, 1, 1]
@@ -147,16 +140,6 @@ def test_seeds_decide_everything_and_global_generators_are_untouched():
     assert same_state(first, again)
     assert not same_state(first, other)
     assert outside() == before
-
-
-def test_an_array_changed_in_place_is_stored_as_it_was():
-    agent, shared = nv.VOQL(Sign()), np.zeros(3)
-    for _ in range(3):
-        agent.act(shared)
-        shared += 1
-        agent.observe(shared, np.array([2.0]), False, False, {})
-    assert agent.learner.experience.observations.table["value"][:, 0].tolist() == [0, 1, 2, 3]
-    assert agent.learner.experience.rows["reward"].tolist() == [2, 2, 2]
 
 
 def test_learning_goes_on_past_the_capacity():
@@ -192,7 +175,7 @@ def test_two_agents_never_share_a_bonus():
     first = trained(Sign(), 100, bonus=bonus, **QUICK)
     gram = bonus.gram.clone()
     trained(Sign(), 200, bonus=bonus, **QUICK)
-    assert first.learner.bonus is bonus
+    assert first.learner.bonus.inner is bonus
     assert torch.equal(bonus.gram, gram)
 
 

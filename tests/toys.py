@@ -1,11 +1,69 @@
 """Small environments with known answers, and helpers."""
 
+import zlib
+
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 from gymnasium import spaces
 
+import neural_voql as nv
+
+NETWORKS = ["mlp", "linear", "mcnn", "transformer"]
+"""Those that take a flat observation."""
+BONUSES = ["ensemble", "elliptical", "sensitivity", "sensitivity-kernel", "none"]
 QUICK = {"warmup": 64, "updates": 2, "batch_size": 32}
+
+agents = pytest.mark.parametrize("agent", [nv.VOQL, nv.PSRL], ids=["voql", "psrl"])
+
+
+def quick(agent, env, **settings):
+    return agent(env, **(QUICK if agent is nv.VOQL else {"effort": 0.25}) | settings)
+
+
+def trained(agent, env, steps, **settings):
+    learner = quick(agent, env, **settings)
+    nv.train(learner, env, steps)
+    return learner
+
+
+class Anything(gym.Env):
+    """Shows random observations for ten steps, and accepts only actions of its space."""
+
+    def __init__(self, observations, actions):
+        self.observation_space, self.action_space = observations, actions
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        self.left = 10
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.left -= 1
+        return self.observation_space.sample(), zlib.crc32(repr(action).encode()) / 2**32, not self.left, False, {}
+
+
+class Riddle(gym.Env):
+    """One step. `show(side, rng)` makes the observation, and naming the side pays 1. A mask hides a third action."""
+
+    def __init__(self, space, show, masked=False):
+        self.observation_space, self.action_space, self.show = space, spaces.Discrete(2 + masked), show
+        self.info = {"action_mask": np.int8([1, 1, 0])} if masked else {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = int(self.np_random.integers(2))
+        return self.show(self.side, self.np_random), self.info
+
+    def pay(self, action):
+        assert action in (0, 1)
+        return float(action == self.side)
+
+    def step(self, action):
+        return self.show(self.side, self.np_random), self.pay(action), True, False, self.info
 
 
 class Sign(gym.Env):
@@ -90,6 +148,8 @@ def halved(env):
 
 
 def same_state(first, second):
+    if isinstance(first, list):
+        return len(first) == len(second) and all(map(same_state, first, second))
     if isinstance(first, dict):
         return first.keys() == second.keys() and all(same_state(first[key], second[key]) for key in first)
     return torch.equal(first, second) if isinstance(first, torch.Tensor) else first == second

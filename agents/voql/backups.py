@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from neural_voql.agents.voql import equations as eq
+from neural_voql.agents.voql.loops import after_toll
 from neural_voql.agents.voql.scales import Scales
 from neural_voql.agents.voql.values import (
     BEST,
@@ -21,8 +22,11 @@ from neural_voql.agents.voql.values import (
     as_outputs,
 )
 from neural_voql.experience import Pairs, Segments
+from neural_voql.planning.returns import lambda_returns
 from neural_voql.regression import Regression
+from neural_voql.regression.noise import noise_level, noise_variance
 
+_RANGE_TERM, _USUAL_TERM, _GAP_TERM, _WIDTH_TERM = 0.0625, 2.0, 0.25, 1.0  # The multipliers of Eq. 4 and Eq. 12.
 # How hard each of `OUTPUTS` pulls on the shared features.
 _IMPORTANCE = (1.0, 0.05, 0.01, 0.01, 0.1, 0.3, 0.3)
 _FINITE_IMPORTANCE = (1.0, 1.0, 0.1, 0.1, 0.0, 0.0, 0.0)
@@ -33,60 +37,65 @@ class Backup:
     regression: Regression
     sigma: Tensor
     """σ̄ of each row."""
-    deviation: Tensor
-    """Each row's estimated σ, before any bound or floor."""
+    noise: float = 0.0
+    """In a finite task, the largest estimated σ of any row, before any bound or floor."""
 
 
 def sampled_backup(batch: Segments, values: Values, scales: Scales, trace: float, weighted: bool) -> Backup:
     """For observations that do not repeat: the noise of the reward and that of the whole target are both learned."""
     alpha = scales.alpha
     outputs, bonuses, estimates = values.at(batch.here, batch.actions)
-    after = values.estimates.amax(2)[batch.after]
+    after = values.peaks[batch.after]
     discounts = (scales.discount * batch.continues)[..., None]
 
-    variance = eq.noise_variance(outputs[..., NOISE], alpha)
+    variance = noise_variance(outputs[..., NOISE], alpha)
     sigma = _sigma(variance, estimates, bonuses, scales, weighted)
     weights, trust = eq.weight(sigma, alpha), torch.ones_like(sigma)
     if weighted:
-        trust = eq.reward_trust(eq.noise_variance(outputs[..., REWARD_NOISE], alpha), alpha)
+        trust = eq.reward_trust(noise_variance(outputs[..., REWARD_NOISE], alpha), alpha)
     rewards = eq.trusted_reward(batch.rewards, outputs[..., REWARD], trust)
 
     # A trace is cut on entering a noisier row, so that calm rows do not inherit its noise.
     traces = trace * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
-    returns = eq.lambda_returns(rewards[..., None], discounts, after, estimates - as_fits(outputs), traces[..., None])
+    returns = lambda_returns(rewards[..., None], discounts, after, estimates - as_fits(outputs), traces[..., None])
     residuals = rewards + discounts[..., 0] * after[..., BEST] - outputs[..., BEST]
     noises = (
-        eq.noise_level(residuals, alpha),
+        noise_level(residuals, alpha),
         batch.rewards,
-        eq.noise_level(batch.rewards - outputs[..., REWARD], alpha),
+        noise_level(batch.rewards - outputs[..., REWARD], alpha),
     )
 
     equal = torch.ones_like(weights)
     regression = Regression(
         batch.here.flatten(),
-        batch.actions.flatten(),
+        batch.actions.flatten(0, 1),
         targets=torch.cat([as_outputs(returns), torch.stack(noises, dim=2)], dim=2).flatten(0, 1),
         weights=torch.stack([weights, weights, equal, equal, equal, trust, equal], dim=2).flatten(0, 1),
         fitted=outputs.flatten(0, 1),
         importance=torch.tensor([size * (weighted or k < ESTIMATES) for k, size in enumerate(_IMPORTANCE)]),
         resolution=_resolution(alpha),
     )
-    return Backup(regression, sigma.flatten(), variance.sqrt().flatten())
+    return Backup(regression, sigma.flatten())
 
 
-def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool) -> Backup:
+def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool, aliased: bool) -> Backup:
     """For a finite task: each pair's target and variance are exact averages over all its visits.
 
     A weight is the same for every visit to a pair, so it cannot move that average. It acts through the bonus.
+    In an `aliased` task, different states look the same.
     """
-    after = values.estimates.amax(2)[batch.after]
+    after = values.peaks[batch.after]
+    if aliased:
+        after = after_toll(after, batch.share[:, None])
     returns = batch.rewards[:, None] + scales.discount * batch.continues[:, None] * after
     targets = batch.average(returns)
     deviations = returns[:, BEST] - targets[batch.pair, BEST]
     estimate = batch.average((deviations.square() + batch.reward_variance)[:, None])[:, 0]
 
     outputs, bonuses, estimates = values.at(batch.here, batch.actions)
-    variance = eq.variance_bound(estimate, batch.visits.rsqrt(), scales.noise**2)
+    # Where most pairs are noisy, a few equal outcomes are more likely luck than calm.
+    hidden = max(_RANGE_TERM * scales.noise**2, _USUAL_TERM * float(estimate.mean()))
+    variance = eq.variance_bound(estimate, 1 / batch.visits, hidden, scales.noise**2)
     regression = Regression(
         batch.here,
         batch.actions,
@@ -96,14 +105,15 @@ def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool)
         importance=torch.tensor(_FINITE_IMPORTANCE),
         resolution=_resolution(scales.alpha),
     )
-    return Backup(regression, _sigma(variance, estimates, bonuses, scales, weighted), estimate.sqrt())
+    return Backup(regression, _sigma(variance, estimates, bonuses, scales, weighted), float(estimate.max().sqrt()))
 
 
 def _sigma(variance: Tensor, estimates: Tensor, bonuses: Tensor, scales: Scales, weighted: bool) -> Tensor:
     if not weighted:
         return torch.full_like(variance, scales.noise)
     gap_per_step = (estimates[..., F2] - estimates[..., F_MINUS_2]) * (1 - scales.discount)
-    return eq.sigma_bar(variance, gap_per_step, bonuses[..., 0], scales.alpha)
+    alpha = scales.alpha
+    return eq.sigma_bar(variance, gap_per_step, bonuses[..., 0], alpha, _GAP_TERM * alpha, _WIDTH_TERM * alpha)
 
 
 def _resolution(alpha: float) -> Tensor:

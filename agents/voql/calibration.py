@@ -9,6 +9,7 @@ from neural_voql.state import Stateful
 
 _GROWTH = 1.25  # Units are measured again whenever the data has grown by this factor.
 _SPARSE_ZEROS = 0.2  # The share of the warm-up's rewards that are zero, at least, in a sparse task.
+_RARE_ZEROS = 0.95
 _PRIZE = 15.0  # An unseen reward is taken to be this many times the mean cost of a random action.
 _STRIDE, _LONGEST_HOLD = 0.4, 6  # A held action should move the standardised observation this far.
 _FEW_REPEATS = 0.95
@@ -22,7 +23,7 @@ def typical_size(rewards: np.ndarray) -> float:
 
 def natural_hold(experience: Experience) -> int:
     """The steps that an observation needs to move noticeably; 1 if observations repeat, as on a grid."""
-    if len(experience.observations.table) < _FEW_REPEATS * len(experience.rows):
+    if len(experience.sights) < _FEW_REPEATS * len(experience.rows):
         return 1
     change = experience.points(experience.rows["after"]).x - experience.points(experience.rows["here"]).x
     stride = float(change.square().mean(1).sqrt().median())
@@ -66,6 +67,10 @@ class Calibration(Stateful):
             self.unit = max(self.prize, typical_size(rewards[rewards > 0])) or typical_size(rewards)
         else:
             self.unit = typical_size(rewards)
+
+    def rarely_pays(self, experience: Experience) -> bool:
+        """Then actions differ in value by one step's discount, which a network's errors would drown."""
+        return self.sparse or bool(np.mean(experience.rows["reward"] == 0) >= _RARE_ZEROS)
 
     def _signs(self) -> list[bool]:
         return [self.lowest < 0, self.highest > 0]

@@ -10,7 +10,7 @@ def curves(values: Values, backup: Backup, alpha: float) -> dict[str, float]:
     """Averages over the rows of the latest fit, measured just before it."""
     problem = backup.regression
     losses = (problem.weights * (problem.targets - problem.fitted).square()).sum(0) / problem.weights.sum(0)
-    estimates = values.estimates.amax(2)[problem.here].mean(0)
+    estimates = values.peaks[problem.here].mean(0)
     b1, b2 = at(values.bonuses, problem.here, problem.actions).mean(0)
     weights = weight(backup.sigma, alpha) * problem.weights[:, REWARD]  # All that an observed reward is weighted by.
     tensors = {

@@ -1,6 +1,7 @@
 """The paper's constants assume returns in [0, 1]. These are their stand-ins, in the units of the rewards seen."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -34,6 +35,7 @@ class Scales:
         return torch.stack([weight(sigma, self.alpha), equal], dim=1) * (self.prior / self.radius / self.alpha) ** 2
 
 
+@lru_cache
 def continuous_scales(unit: float, lowest: float, highest: float, discount: float) -> Scales:
     """From the typical reward and the extreme ones.
 
@@ -43,6 +45,7 @@ def continuous_scales(unit: float, lowest: float, highest: float, discount: floa
     return Scales(discount, alpha, _RADIUS, prior, alpha, (lowest - prior) * horizon, (highest + prior) * horizon)
 
 
+@lru_cache
 def finite_scales(unit: float, lowest: float, highest: float, discount: float, noise: float) -> Scales:
     """The same where observations repeat, given also the largest σ of any pair.
 

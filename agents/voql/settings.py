@@ -1,17 +1,17 @@
 """VOQL's settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from neural_voql.settings import Settings, setting
+from neural_voql.agents.settings import AgentSettings
+from neural_voql.errors import UsageError, unknown
+from neural_voql.settings import setting
+
+_STATIONARY = ("discount", "dither", "hold", "warmup", "refit_every", "trace")
+_EPISODIC = ("constants", "episodes", "delta", "return_bound", "action_features")
 
 
 @dataclass(frozen=True, kw_only=True)
-class VOQLSettings(Settings):
-    seed: int = setting(0, "seed of the agent and of its training episodes", high=2**63 - 1)
-    network: object = setting("mlp", "mlp, linear, mcnn, transformer, or module:factory")
-    trunk: object = setting("mlp", "the network inside mcnn and transformer")
-    bonus: object = setting("ensemble", "ensemble, elliptical, sensitivity, sensitivity-kernel, none, or module:name")
-    weighted: bool = setting(True, "weight each transition by its inverse variance")
+class VOQLSettings(AgentSettings):
     discount: float = setting(0.99, "the worth of a reward one step later", high=1, exclusive="high")
     optimism: float = setting(1.0, "multiplies every bonus", high=1e6)
     switch: float = setting(2.0, "act on f2 once f2 - f1 exceeds this multiple of its mean")
@@ -26,5 +26,38 @@ class VOQLSettings(Settings):
     learning_rate: float = setting(3e-3, "AdamW's rate", exclusive="low")
     weight_decay: float = setting(0.05, "AdamW's decay")
     trace: float = setting(0.85, "the lambda of multi-step targets; 0 gives the paper's one-step targets", high=1)
-    capacity: int = setting(500_000, "transitions stored; the oldest then make room", low=256)
-    memories: int = setting(8192, "the most memories that mcnn and transformer keep", low=1)
+    bins: int = setting(5, "evenly spaced levels for each continuous dimension of an action", low=2, high=1024)
+    horizon: int = setting(0, "the paper's form, with one function for each of this many steps; 0 is off", high=1000)
+    constants: str = setting("practical", "with a horizon: practical, or theory for the paper's Table 3")
+    episodes: int = setting(0, "T, the number of episodes that the theory's constants are for")
+    delta: float = setting(0.0, "the theory's chance of failure; 0 takes the largest allowed", high=1, exclusive="high")
+    return_bound: float = setting(0.0, "with a horizon: the largest size of a return; 0 starts at 1 and lets it grow")
+    action_features: bool = setting(False, "with a horizon and linear: row a of an observation is action a's features")
+
+    def require_sense(self, horizon: int) -> None:
+        """Refuse a setting that the chosen form would ignore."""
+        defaults = {spec.name: spec.default for spec in fields(self)}
+        for name in _STATIONARY if horizon else _EPISODIC:
+            if getattr(self, name) != defaults[name]:
+                raise UsageError(f"The setting {name} has no effect {'with' if horizon else 'without'} a horizon.")
+        if self.constants not in ("practical", "theory"):
+            raise unknown("constants", self.constants, ("practical", "theory"))
+        if self.constants == "practical" and (self.episodes or self.delta):
+            raise UsageError("The settings episodes and delta are for constants='theory'. The budget is steps.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FLSVISettings(VOQLSettings):
+    """F-LSVI (Wang et al., 2020): f₁ alone, unweighted, with the sensitivity bonus."""
+
+    bonus: object = setting("sensitivity", "")
+    weighted: bool = setting(False, "")
+    switch: float = setting(1e9, "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LSVIUCBSettings(FLSVISettings):
+    """LSVI-UCB (Jin et al., 2020): the same with the linear class and its elliptical bonus."""
+
+    network: object = setting("linear", "")
+    bonus: object = setting("elliptical", "")

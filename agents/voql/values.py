@@ -8,6 +8,7 @@ from torch import Tensor
 from neural_voql.agents.voql.equations import optimistic, overly_optimistic, overly_pessimistic
 from neural_voql.agents.voql.scales import Scales
 from neural_voql.regression import at
+from neural_voql.spaces import Choices
 
 OUTPUTS = ("best_guess", "optimistic", "overly_optimistic", "overly_pessimistic", "noise", "reward", "reward_noise")
 BEST, F1, F2, F_MINUS_2, NOISE, REWARD, REWARD_NOISE = range(len(OUTPUTS))
@@ -18,25 +19,30 @@ share one fitting error: acting on f₁ tests the best guess, and that error sta
 
 @dataclass(frozen=True)
 class Values:
-    """Each tensor has the shape (points, k, actions)."""
+    """The first three have the shape (points, k, columns)."""
 
     outputs: Tensor
     bonuses: Tensor
     """b₁ and b₂."""
     estimates: Tensor
-    """The best guess, f₁, f₂ and f₋₂."""
+    """The best guess, f₁, f₂ and f₋₂. They are −∞ in a column that the action mask rules out."""
+    peaks: Tensor
+    """Their maxima over the actions."""
 
     @staticmethod
-    def of(outputs: Tensor, bonuses: Tensor, scales: Scales) -> "Values":
+    def of(outputs: Tensor, bonuses: Tensor, scales: Scales, choices: Choices, forbidden: Tensor | None) -> "Values":
         best, (b1, b2) = outputs[:, BEST], bonuses.unbind(1)
         fit1, fit2, fit_minus_2 = (outputs[:, F1:ESTIMATES] + outputs[:, :F1]).unbind(1)
-        estimates = (
+        rows = (
             best.clamp(scales.floor, scales.ceiling),
             optimistic(fit1, b1, scales.ceiling),
             overly_optimistic(fit2, b1, b2, scales.ceiling),
             overly_pessimistic(fit_minus_2, b2, scales.floor),
         )
-        return Values(outputs, bonuses, torch.stack(estimates, dim=1))
+        estimates = torch.stack(rows, dim=1)
+        if forbidden is not None:
+            estimates.masked_fill_(forbidden[:, None], -torch.inf)
+        return Values(outputs, bonuses, estimates, choices.peak(estimates))
 
     def at(self, here: Tensor, actions: Tensor) -> tuple[Tensor, ...]:
         """The outputs, bonuses and estimates of the actions taken, with k as the last axis."""

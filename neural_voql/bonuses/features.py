@@ -11,6 +11,7 @@ from neural_voql.state import Stateful, normal
 FREQUENCY = 2.0
 """Two standardised observations are alike if their root-mean-square difference is below about 1 / FREQUENCY."""
 _FEWEST, _MOST = 128, 512
+_GRAM_VALUES = 2**24
 
 
 def gaussian_kernel(x: Tensor, y: Tensor) -> Tensor:
@@ -21,14 +22,25 @@ class FourierFeatures(Stateful):
     """Fixed random features whose inner products approach `gaussian_kernel` (Rahimi and Recht, 2007).
 
     A wide observation gets more of them, since a one-hot code needs one for each state that it can show.
+    Thousands of actions get fewer, since each keeps a square matrix of them.
     """
 
     saved = ("frequencies", "phases")
 
-    def __init__(self, size: int, rng: np.random.Generator) -> None:
-        self.count = min(max(size, _FEWEST), _MOST)
+    def __init__(self, size: int, actions: int, rng: np.random.Generator) -> None:
+        self.count = min(max(size, _FEWEST), _MOST, math.isqrt(_GRAM_VALUES // actions))
         self.frequencies = normal(rng, size, self.count) * (FREQUENCY / math.sqrt(size))
         self.phases = torch.from_numpy(rng.uniform(0, math.tau, self.count)).float()
 
     def __call__(self, x: Tensor) -> Tensor:
         return torch.addmm(self.phases, x, self.frequencies).cos_().mul_(math.sqrt(2 / self.count))
+
+
+class LinearFeatures(Stateful):
+    """The standardised input and a constant, scaled to a length of about 1."""
+
+    def __init__(self, size: int) -> None:
+        self.count = size + 1
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.nn.functional.pad(x, (0, 1), value=1).mul_(self.count**-0.5)

@@ -1,5 +1,6 @@
 """The ablation."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,3 +23,9 @@ class NoBonus(Stateful):
 
     def width(self, points: Points) -> Tensor:
         return torch.zeros(len(points), self.layout.weightings, self.layout.actions)
+
+    def featurise(self, x: Tensor) -> Tensor:
+        return x[:, :0]
+
+    def sample(self, rng: np.random.Generator, count: int) -> Tensor:
+        return torch.zeros(self.layout.weightings, self.layout.actions, 0, count)

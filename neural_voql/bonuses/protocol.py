@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+import numpy as np
 from torch import Tensor
 
 from neural_voql.spaces import Points
@@ -14,8 +15,11 @@ class Layout:
     size: int
     """Values in an encoded observation."""
     actions: int
+    """Columns: the choices of all of an action's groups. A row comes once for each group, with that group's column."""
     weightings: int
     """How many sets of weights the same data comes with. VOQL has two: its own, and equal ones."""
+    linear: bool = False
+    """Whether the fit is an exact one over functions that are linear in the input, whose widths are then wanted."""
 
 
 @runtime_checkable
@@ -41,3 +45,13 @@ class Bonus(Protocol):
     def state_dict(self) -> State: ...
 
     def load_state_dict(self, state: State) -> None: ...
+
+
+@runtime_checkable
+class Sampler(Protocol):
+    """A bonus whose widths are the spread of a Gaussian over functions that are linear in features. PSRL needs one."""
+
+    def featurise(self, x: Tensor) -> Tensor: ...
+
+    def sample(self, rng: np.random.Generator, count: int) -> Tensor:
+        """Draws of a fit's error, as weights of the features, in the shape (weightings, actions, features, count)."""

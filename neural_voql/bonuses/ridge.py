@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_voql.bonuses.features import FourierFeatures
+from neural_voql.bonuses.features import FourierFeatures, LinearFeatures
 from neural_voql.bonuses.protocol import Layout
 from neural_voql.spaces import Points
 from neural_voql.state import State, Stateful
@@ -16,33 +16,52 @@ class RidgeBonus(Stateful):
     """Keeps Σ = I + Σᵢ wᵢ φᵢ φᵢᵀ. A width is the length of φᵀR, for a matrix R that a subclass makes from Σ."""
 
     saved: ClassVar[tuple[str, ...]] = ("features", "gram", "rng")
+    _cholesky: Tensor | None
+    _readout: Tensor | None
 
     def start(self, layout: Layout, seed: int) -> None:
         self.layout, self.rng = layout, np.random.default_rng(seed)
-        self.features = FourierFeatures(layout.size, self.rng)
+        size = layout.size
+        self.features = LinearFeatures(size) if layout.linear else FourierFeatures(size, layout.actions, self.rng)
         self.clear()
 
     def clear(self) -> None:
         identity = torch.eye(self.features.count, dtype=torch.float64)
         self.gram = identity.repeat(self.layout.weightings, self.layout.actions, 1, 1)
-        self._readout: Tensor | None = None
+        self._forget_solutions()
 
     def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
         features, roots = self.features(points.x).double(), weights.double().sqrt()
         for action in actions.unique().tolist():
             taken = actions == action
             self._absorb(action, features[taken] * roots[taken].T[:, :, None])
-        self._readout = None
+        self._forget_solutions()
 
     def width(self, points: Points) -> Tensor:
         if self._readout is None:
-            self._readout = self._solve(torch.linalg.cholesky(self.gram)).permute(2, 0, 1, 3).flatten(1).float()
+            self._readout = self._solve(self._factor()).permute(2, 0, 1, 3).flatten(1).float()
         spread = self.features(points.x) @ self._readout
         return torch.linalg.vector_norm(spread.view(len(points), *self.gram.shape[:2], -1), dim=3)
 
+    def featurise(self, x: Tensor) -> Tensor:
+        return self.features(x)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Tensor:
+        """Draws from N(0, Σ⁻¹). Each is distributed as a new member of the ensemble would be."""
+        noise = torch.from_numpy(rng.standard_normal((*self.gram.shape[:3], count)))
+        return torch.linalg.solve_triangular(self._factor().mT, noise, upper=True).float()
+
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._readout = None
+        self._forget_solutions()
+
+    def _forget_solutions(self) -> None:
+        self._cholesky = self._readout = None
+
+    def _factor(self) -> Tensor:
+        if self._cholesky is None:
+            self._cholesky = torch.linalg.cholesky(self.gram)
+        return self._cholesky
 
     def _absorb(self, action: int, scaled: Tensor) -> None:
         """`scaled` holds √w · φ for the rows of one action, in the shape (weightings, rows, features)."""

@@ -31,15 +31,18 @@ class Sensitivity(Stateful):
     `widths` gives the exact widths of a function class: `Elliptical()` for features (the default), `KernelWidth()`
     or `BisectedWidth(regress)`. `oversampling` stands for the paper's C · log(TN/δ). Whenever over `cap` rows are
     kept, it is halved and the kept rows are subsampled again, so new data always has its chance.
+    `lazy` asks an agent to refit only when the kept rows have changed (Kong et al., 2021).
     """
 
     saved = ("widths", "kept", "rate", "seen", "rng")
 
-    def __init__(self, widths: Bonus | None = None, oversampling: float = 2.0, cap: int = 4096) -> None:
+    def __init__(
+        self, widths: Bonus | None = None, oversampling: float = 2.0, cap: int = 4096, lazy: bool = False
+    ) -> None:
         if not (oversampling > 0 and cap >= _FIRST_CHUNK):
             raise UsageError(f"Sensitivity needs an oversampling above 0 and a cap of at least {_FIRST_CHUNK}.")
         self.widths = Elliptical() if widths is None else widths
-        self.oversampling, self.cap, self.kept = oversampling, cap, KeptRows()
+        self.oversampling, self.cap, self.lazy, self.kept = oversampling, cap, lazy, KeptRows()
 
     def start(self, layout: Layout, seed: int) -> None:
         self.rng = np.random.default_rng([seed, 1])
@@ -59,7 +62,7 @@ class Sensitivity(Stateful):
         while start < len(points):
             rows = slice(start, start + max(_FIRST_CHUNK, self.seen))
             chunk = points[rows]
-            widths = at(self.widths.width(chunk), torch.arange(len(chunk)), actions[rows])
+            widths = at(self.widths.width(chunk), torch.arange(len(chunk)), actions[rows, None])
             self._keep(chunk, actions[rows], weights[rows], copies(sensitivity(weights[rows], widths), self.rate))
             self.seen, start = self.seen + len(chunk), rows.stop
             while len(self.kept) > self.cap:
@@ -67,6 +70,10 @@ class Sensitivity(Stateful):
 
     def width(self, points: Points) -> Tensor:
         return self.widths.width(points)
+
+    def version(self) -> tuple[int, float]:
+        """Differs from what it was before an `add` exactly if that changed the kept rows."""
+        return len(self.kept), self.rate
 
     def _keep(self, points: Points, actions: Tensor, weights: Tensor, repeats: Tensor) -> None:
         # One draw serves all the weightings of a row, so that they keep mostly the same rows.

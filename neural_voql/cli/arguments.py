@@ -2,7 +2,7 @@
 
 import argparse
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, NoReturn
@@ -24,19 +24,20 @@ class _Parser(argparse.ArgumentParser):
         self.flags += [name for name in names if name.startswith("--")]
         return super().add_argument(*names, **options)
 
-    def add_setting(self, spec: Field[Any]) -> None:
+    def add_setting(self, spec: Field[Any], default: str = "") -> None:
         """Values stay text here: the settings convert and check them, as they do for Python and TOML."""
         flag, text = spec.name.replace("_", "-"), spec.metadata["help"]
+        default = default or str(spec.default)
         if spec.name == "env_arg":
             self.add_argument(f"--{flag}", help=text, action="extend", nargs="+", type=_pair, metavar="KEY=VALUE")
         elif spec.name == "wrapper":
             self.add_argument(f"--{flag}", help=text, action="extend", nargs="+", metavar="MODULE:FUNCTION")
         elif spec.type is bool:
-            self.add_argument(f"--{flag}", help=f"{text} [{spec.default}]", nargs="?", const=True, metavar="BOOL")
+            self.add_argument(f"--{flag}", help=f"{text} [{default}]", nargs="?", const=True, metavar="BOOL")
             self.add_argument(f"--no-{flag}", help=f"the same as --{flag} false", dest=spec.name, action="store_false")
         else:
             metavar = {int: "N", float: "X"}.get(spec.type, "NAME")  # type: ignore[arg-type]
-            self.add_argument(f"--{flag}", help=f"{text} [{spec.default}]", metavar=metavar)
+            self.add_argument(f"--{flag}", help=f"{text} [{default}]", metavar=metavar)
 
 
 def _pair(text: str) -> tuple[str, Any]:
@@ -55,19 +56,35 @@ def _pair(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def _agent_settings() -> Iterator[tuple[Field[Any], str]]:
+    """Each setting of any agent, with its default or, unless all agents share one, with each one's."""
+    by_name: dict[str, dict[str, Field[Any]]] = {}
+    for agent in AGENTS:
+        for spec in fields(settings_class(agent)):
+            by_name.setdefault(spec.name, {})[agent] = spec
+    for specs in by_name.values():
+        shared = len(specs) == len(AGENTS) and len({spec.default for spec in specs.values()}) == 1
+        first = {
+            spec.default: agent for agent, spec in reversed(specs.items())
+        }  # A preset repeats most of its agent's.
+        defaults = ", ".join(f"{agent}: {spec.default}" for agent, spec in specs.items() if agent in first.values())
+        yield next(iter(specs.values())), "" if shared else defaults
+
+
 def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     """The command's name, and the arguments that the user gave it."""
     parser = _Parser(prog="neural-voql", description="Reinforcement learning that explores on purpose.")
     commands = parser.add_subparsers(dest="command", required=True, parser_class=_Parser)
     run = {spec.name: spec for spec in fields(RunSettings)}
-    agent = {spec.name: spec for name in AGENTS for spec in fields(settings_class(name))}
 
     train = commands.add_parser("train", help="train an agent in a new run folder", usage="%(prog)s ENV [options]")
     train.add_argument("env", nargs="?", metavar="ENV", help=run.pop("env").metadata["help"])
     train.add_argument("--out", type=Path, metavar="DIR", help="a new or empty folder [runs/ENV-1, -2, ...]")
     train.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings, which flags override")
-    for spec in (run | agent).values():
+    for spec in run.values():
         train.add_setting(spec)
+    for spec, default in _agent_settings():
+        train.add_setting(spec, default)
 
     resume = commands.add_parser("resume", help="carry on with a run")
     resume.add_argument("folder", type=Path, metavar="DIR")
@@ -78,6 +95,9 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     for spec in (*fields(EvalSettings), run["env_arg"]):
         evaluate.add_setting(spec)
     evaluate.add_argument("--json", dest="as_json", action="store_true", help="print the result as JSON")
+
+    diagnose = commands.add_parser("diagnose", help="say whether a run is still finding and learning things")
+    diagnose.add_argument("folder", type=Path, metavar="DIR")
 
     given, extra = parser.parse_known_args(argv)
     arguments = vars(given)

@@ -1,4 +1,4 @@
-"""The two forms in which experience is handed to a learner. `here` and `after` are rows of `points`."""
+"""The forms in which experience is handed to a learner. Beside `points`, `here` and `after` are rows of them."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,11 @@ from neural_voql.spaces import Points
 
 @dataclass(frozen=True)
 class Segments:
-    """Short runs of consecutive transitions. Each field has the shape (length, segments)."""
+    """Short runs of consecutive transitions. Each field has the shape (length, segments), and actions one more axis."""
 
     points: Points
+    forbidden: Tensor | None
+    """For each point, the columns that its action mask rules out."""
     rows: np.ndarray
     """Where the transitions are stored."""
     here: Tensor
@@ -26,10 +28,24 @@ class Segments:
 
 
 @dataclass(frozen=True)
+class Transitions:
+    """A sample of single transitions, the newest last."""
+
+    here: Points
+    actions: Tensor
+    rewards: Tensor
+    after: Points
+    continues: Tensor
+    stands_for: Tensor
+    """How many stored transitions each one represents."""
+
+
+@dataclass(frozen=True)
 class Pairs:
     """Distinct pairs of an observation and an action, each with every outcome that it has had."""
 
     points: Points
+    forbidden: Tensor | None
     numbers: np.ndarray
     """The pairs' numbers in the tally."""
     here: Tensor

@@ -1,43 +1,61 @@
 """Each distinct observation, stored once."""
 
+import hashlib
 from collections import OrderedDict
 
 import numpy as np
+import torch
 
 from neural_voql.experience.table import Table
-from neural_voql.spaces import Points, Scaler
-from neural_voql.state import State, Stateful
+from neural_voql.state import Block, State, Stateful
+
+_BLOCK_BYTES = 2**24
+_WIDE_ROW = 1024  # Bytes. Narrower rows are saved whole.
 
 
 class Observations(Stateful):
-    """Gives each observation a slot. A slot is reused once no stored transition can refer to it."""
+    """Gives each row of values a slot, by its key. A slot is reused once no stored transition can refer to it."""
 
-    saved = ("table", "uses", "recycled")
+    saved = ("uses", "recycled")
 
-    def __init__(self, size: int, dtype: np.dtype, lifetime: int) -> None:
-        self.table = Table(value=(dtype, (size,)), key=np.int64, step=np.int64, use=np.int64)
-        self.lifetime, self.uses, self.recycled = lifetime, 0, False
+    def __init__(self, size: int, dtype: np.dtype, room: int = 0) -> None:
+        self.row_bytes = size * dtype.itemsize
+        self.room = room // self.row_bytes if self.row_bytes >= _WIDE_ROW else 0
+        self.table = Table(self.room, value=(dtype, (size,)), key=np.int64, step=np.int64, use=np.int64)
+        self.uses, self.recycled = 0, False
         self._slots: OrderedDict[int, int] = OrderedDict()  # From key to slot, the longest unused first.
 
-    def slot(self, point: Points, step: int) -> int:
-        """The slot of one observation, which the transition numbered `step` refers to."""
-        key = int(point.keys[0])
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def slot(self, key: int, value: np.ndarray, step: int, lifetime: int) -> int:
+        """The slot of a row that the transition numbered `step` refers to, and so keeps for `lifetime` steps."""
         slot = self._slots.pop(key, None)
         if slot is None:
             oldest = next(iter(self._slots.values()), None)
-            expired = oldest is not None and int(self.table["step"][oldest]) < step - self.lifetime
+            expired = oldest is not None and int(self.table["step"][oldest]) < step - lifetime
             self.recycled |= expired
             slot = self._slots.popitem(last=False)[1] if expired else len(self.table)
-            self.table.put(slot, value=point.raw[0], key=key)
+            self.table.put(slot, value=value, key=key)
         self._slots[key] = slot
         self.uses += 1
         self.table.put(slot, step=step, use=self.uses)
         return slot
 
-    def points(self, slots: np.ndarray, scaler: Scaler) -> Points:
-        return Points(self.table["key"][slots], self.table["value"], slots, scaler)
+    def state_dict(self) -> State:
+        """Many wide rows are cut into blocks, named by their keys, so that a save writes only those that changed."""
+        table, rows = self.table.state_dict(), max(_BLOCK_BYTES // self.row_bytes, 1)
+        if self.room and len(self) > rows:
+            pieces = zip(table["value"].split(rows), table["key"].split(rows), strict=True)
+            table["value"] = [Block.of(_name(keys), values) for values, keys in pieces]
+        return {"table": table, **super().state_dict()}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
+        self.table.load_state_dict(state["table"])
         order = np.argsort(self.table["use"])
         self._slots = OrderedDict(zip(self.table["key"][order].tolist(), order.tolist(), strict=True))
+
+
+def _name(keys: torch.Tensor) -> str:
+    return hashlib.sha256(keys.numpy().tobytes()).hexdigest()[:32]

@@ -10,8 +10,9 @@ from neural_voql.state import State
 class Table:
     """Named columns of equal length. `table["name"]` is a view of the rows in use, valid until the table grows."""
 
-    def __init__(self, **columns: DTypeLike) -> None:
-        self._columns = {name: np.zeros(16, dtype) for name, dtype in columns.items()}
+    def __init__(self, room: int = 0, /, **columns: DTypeLike) -> None:
+        """`room` rows are set aside. They take no memory until they are written, and save a copy as the table grows."""
+        self._columns = {name: np.zeros(room + 16, dtype) for name, dtype in columns.items()}
         self._length = 0
 
     def __len__(self) -> int:
@@ -25,7 +26,7 @@ class Table:
         self._length = max(self._length, row + 1)
         if row == len(next(iter(self._columns.values()))):
             for name, column in self._columns.items():
-                self._columns[name] = np.zeros((2 * row + 16, *column.shape[1:]), column.dtype)
+                self._columns[name] = np.zeros((2 * row, *column.shape[1:]), column.dtype)
                 self._columns[name][:row] = column
         for name, value in values.items():
             self._columns[name][row] = value
@@ -34,5 +35,11 @@ class Table:
         return {name: torch.from_numpy(self[name]) for name in self._columns}
 
     def load_state_dict(self, state: State) -> None:
-        self._columns = {name: state[name].numpy().copy() for name in self._columns}
-        self._length = len(next(iter(self._columns.values())))
+        """A column may come as a list of blocks, which are read one at a time."""
+        self._length = max(len(state[name]) for name in self._columns)
+        for name, column in self._columns.items():
+            self._columns[name] = np.zeros((max(self._length, len(column)), *column.shape[1:]), column.dtype)
+            pieces, row = (block.read() for block in state[name]) if isinstance(state[name], list) else [state[name]], 0
+            for piece in pieces:
+                self._columns[name][row : row + len(piece)] = piece.numpy()
+                row += len(piece)

@@ -5,10 +5,10 @@ from torch import Tensor
 
 from neural_voql.bonuses import Bonus, Layout
 from neural_voql.memory.function import blend
-from neural_voql.memory.index import MemoryIndex
-from neural_voql.memory.oracle import grown
+from neural_voql.memory.optional import OptionalMemory
+from neural_voql.memory.oracle import MemoryOracle, grown
 from neural_voql.spaces import Points
-from neural_voql.state import Stateful
+from neural_voql.state import State, Stateful
 
 
 class MemoryBonus(Stateful):
@@ -19,31 +19,47 @@ class MemoryBonus(Stateful):
 
     saved = ("inner", "gathered")
 
-    def __init__(self, index: MemoryIndex, inner: Bonus) -> None:
-        self.index, self.inner = index, inner
+    def __init__(self, oracle: MemoryOracle | OptionalMemory, inner: Bonus) -> None:
+        self.oracle, self.index, self.inner = oracle, oracle.index, inner
+        self._inner_is_empty = False  # In a finite task it stays so, and clearing it would only make it solve again.
 
     def start(self, layout: Layout, seed: int) -> None:
         self.inner.start(layout, seed)
         self.gathered = torch.zeros(1, layout.actions, layout.weightings)
 
     def clear(self) -> None:
-        self.inner.clear()
+        if not self._inner_is_empty:
+            self.inner.clear()
+        self._inner_is_empty = True
         self.gathered = torch.zeros_like(self.gathered)
 
     def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
+        if not self.oracle.tabulates:
+            self._add_to_inner(points, actions, weights)
+            return
         found = self.index.retrieve(points)
         self._gathered().index_put_((found.slots, actions), weights * found.closeness[:, None] ** 2, accumulate=True)
         between = ~found.exact
         if between.any():
-            self.inner.add(points[between.numpy()], actions[between], weights[between])
+            self._add_to_inner(points[between.numpy()], actions[between], weights[between])
 
     def width(self, points: Points) -> Tensor:
+        if not self.oracle.tabulates:
+            return self.inner.width(points)
         found = self.index.retrieve(points)
         widths, between = (1 + self._gathered()[found.slots].mT).rsqrt(), ~found.exact
         if between.any():
             inner = self.inner.width(points[between.numpy()])
             widths[between] = blend(widths[between], found.closeness[between, None, None], inner)
         return widths
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._inner_is_empty = False
+
+    def _add_to_inner(self, points: Points, actions: Tensor, weights: Tensor) -> None:
+        self.inner.add(points, actions, weights)
+        self._inner_is_empty = False
 
     def _gathered(self) -> Tensor:
         self.gathered = grown(self.gathered, max(len(self.index), 1))

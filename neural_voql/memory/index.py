@@ -47,7 +47,7 @@ class MemoryIndex(Stateful):
         return len(self.table)
 
     def points(self, slots: np.ndarray, scaler: Scaler) -> Points:
-        return Points(self.table["key"][slots], self.table["value"], slots, scaler)
+        return Points(self.table["value"].__getitem__, slots, scaler, self.table["key"][slots])
 
     def admit(self, points: Points, everything: bool) -> None:
         """Make memories of the points that are far from all others, or of every new one."""

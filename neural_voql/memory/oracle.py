@@ -36,7 +36,7 @@ class MemoryOracle(Stateful):
 
     def __init__(self, index: MemoryIndex, network: NetworkFit, reads_neighbours: bool) -> None:
         self.index, self.network, self.reads_neighbours = index, network, reads_neighbours
-        outputs, actions = len(network.scale), len(network.mix)
+        outputs, actions = len(network.scale), network.choices.columns
         self.labels, self.pull, self.mass = (torch.zeros(0, outputs, actions) for _ in range(3))
         self.bound = torch.zeros(outputs)
         self.finite = False
@@ -66,8 +66,10 @@ class MemoryOracle(Stateful):
         slots = found.slots[problem.here]
         self.bound = self.bound.maximum(_HEADROOM * problem.targets.abs().amax(0))
         if self.finite and found.exact.all():
-            mass = self._sums(slots, problem, problem.weights)
-            means = self._sums(slots, problem, problem.weights * problem.targets) / mass
+            # Each column is fitted to what the action's other columns leave, which is all of it if there are none.
+            own, weights = self.labels[slots[:, None], :, problem.actions], problem.weights[:, None]
+            mass = self._sums(slots, problem, weights)
+            means = self._sums(slots, problem, weights * (problem.targets[:, None] + (own - own.mean(1, True)))) / mass
             self.labels = torch.where(mass > 0, means, self.labels)
             return
 
@@ -84,7 +86,7 @@ class MemoryOracle(Stateful):
         residuals = problem.targets - blend(at(self.labels, slots, problem.actions), closeness, network)
         for sums, terms in ((self.pull, closeness * residuals), (self.mass, closeness.square())):
             sums[touched] *= _RETENTION
-            sums += self._sums(slots, problem, problem.weights * terms)
+            sums += self._sums(slots, problem, (problem.weights * terms)[:, None])
         self.labels[stale] += self.pull[stale] / (1 + self.mass[stale])
 
     def _network_at(self, slots: Tensor, like: Points) -> Tensor:
@@ -92,7 +94,8 @@ class MemoryOracle(Stateful):
         return function.bounded(function.inputs(self.index.points(np.asarray(slots), like.scaler)))
 
     def _sums(self, slots: Tensor, problem: Regression, terms: Tensor) -> Tensor:
-        """Adds up each row's terms at its memory and action, in the shape of the labels."""
+        """Adds up each row's terms at its memory and its action's columns, in the shape of the labels."""
         memories, outputs, actions = self.labels.shape
-        sums = torch.zeros(memories * actions, outputs).index_add_(0, slots * actions + problem.actions, terms)
+        places, terms = slots[:, None] * actions + problem.actions, terms.expand(*problem.actions.shape, outputs)
+        sums = torch.zeros(memories * actions, outputs).index_add_(0, places.flatten(), terms.flatten(0, 1))
         return sums.view(memories, actions, outputs).mT

@@ -7,7 +7,10 @@ import torch
 from torch import nn
 
 from neural_voql.errors import UsageError
-from neural_voql.networks.mlp import mlp
+from neural_voql.networks.cnn import cnn
+from neural_voql.networks.grids import GridReader
+from neural_voql.networks.mlp import mlp, smooth_mlp
+from neural_voql.spaces import Form, Grid
 from neural_voql.state import torch_seeded_by
 
 Factory = Callable[[tuple[int, ...]], nn.Module]
@@ -18,24 +21,44 @@ def linear(shape: tuple[int, ...]) -> nn.Module:
     return nn.Identity()
 
 
-TRUNKS: dict[str, Factory] = {"mlp": mlp, "linear": linear}
+TRUNKS: dict[str, Factory] = {"mlp": mlp, "cnn": cnn, "linear": linear}
 
 
-def build(factory: Factory, size: int, rng: np.random.Generator) -> tuple[nn.Module, int]:
-    """The module, in evaluation mode, and the number of features that it returns."""
+def grids_read_by(factory: object, form: Form) -> list[Grid]:
+    """`cnn` reads the images, or else any grids. A user's network gets an image as such if it stands alone."""
+    images = [grid for grid in form.grids if grid.is_image]
+    if factory is cnn:
+        if not form.grids:
+            raise UsageError(
+                "cnn needs an image or a grid: an observation with 2 or 3 dimensions. Use mlp for this one."
+            )
+        return images or list(form.grids)
+    alone = [grid for grid in images if grid.columns == slice(0, form.frame_size)]
+    return [] if factory in (mlp, smooth_mlp, linear) else alone
+
+
+def build(factory: Factory, form: Form, rng: np.random.Generator) -> tuple[nn.Module, int]:
+    """The module, which takes flat inputs and is in evaluation mode, and the number of features that it returns."""
     if isinstance(factory, nn.Module) or not callable(factory):
         raise UsageError(
             f"The network must be a name or a factory, as in lambda shape: module, not a {type(factory).__name__}."
         )
+    grids = grids_read_by(factory, form)
     with torch_seeded_by(rng), torch.no_grad():
-        module = factory((size,))
-        if not isinstance(module, nn.Module):
-            raise UsageError(f"The network's factory must return a torch module, not a {type(module).__name__}.")
-        try:
-            features = module.eval()(torch.zeros(2, size))
-        except RuntimeError as error:
-            raise UsageError(f"The network cannot take a float32 batch of the shape (n, {size}): {error}") from error
+        module = GridReader(lambda shape: _made(factory, shape), form, grids) if grids else _made(factory, (form.size,))
+        return module, module.eval()(torch.zeros(2, form.size)).shape[1]
+
+
+def _made(factory: Factory, shape: tuple[int, ...]) -> nn.Module:
+    module = factory(shape)
+    if not isinstance(module, nn.Module):
+        raise UsageError(f"The network's factory must return a torch module, not a {type(module).__name__}.")
+    try:
+        features = module.eval()(torch.zeros(2, *shape))
+    except RuntimeError as error:
+        batch = ", ".join(map(str, ("n", *shape)))
+        raise UsageError(f"The network cannot take a float32 batch of the shape ({batch}): {error}") from error
     if not isinstance(features, torch.Tensor) or features.ndim != 2 or len(features) != 2:
         found = tuple(features.shape) if isinstance(features, torch.Tensor) else type(features).__name__
         raise UsageError(f"The network must map a batch of 2 to features of the shape (2, k), but it gave {found}.")
-    return module, features.shape[1]
+    return module

@@ -11,6 +11,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.optim.adamw import adamw
 
 from neural_voql.regression.problem import Regression
+from neural_voql.spaces import Choices
 from neural_voql.state import State, Stateful, torch_seeded_by
 
 _ADVANTAGE_GAIN = 0.5  # Differences between actions are small, so they learn slower and jitter less.
@@ -29,9 +30,9 @@ class Training:
 class NetworkFit(Stateful):
     """Adds linear outputs to a trunk's features, for each action, and fits both.
 
-    An output is `offset + scale · (shared + advantage of the action)`. The offset is solved exactly at each fit, as
-    gradient steps are slowest at moving a whole function. The scale follows the targets' spread, with the last layer
-    rescaled so that no prediction moves (PopArt, van Hasselt et al., 2016). So the targets' units never matter.
+    An output is `offset + scale · (shared + the advantage of the choice in each group)`. The offset is solved exactly
+    at each fit, as gradient steps are slowest at moving a whole function. The scale follows the targets' spread, with
+    the last layer rescaled so that no prediction moves (PopArt, van Hasselt et al., 2016). So units never matter.
     """
 
     saved = (
@@ -49,12 +50,18 @@ class NetworkFit(Stateful):
     )
 
     def __init__(
-        self, trunk: nn.Module, features: int, outputs: int, actions: int, training: Training, rng: np.random.Generator
+        self,
+        trunk: nn.Module,
+        features: int,
+        outputs: int,
+        choices: Choices,
+        training: Training,
+        rng: np.random.Generator,
     ) -> None:
         self.trunk, self.training, self.rng = trunk, training, rng
-        self.shape = (outputs, actions + 1, features)
-        self.mix = torch.cat([(torch.eye(actions) - 1 / actions) * _ADVANTAGE_GAIN, torch.ones(actions, 1)], dim=1)
-        rows = outputs * (actions + 1)
+        self.choices, self.shape = choices, (outputs, choices.columns + 1, features)
+        self.shares = 1 / torch.tensor(choices.sizes)[choices.group_of]  # Of each column, in its group's mean.
+        rows = outputs * (choices.columns + 1)
         self.parameters = [nn.Parameter(torch.zeros(rows, features)), nn.Parameter(torch.zeros(rows)), *_trained(trunk)]
         # The parameters become views of one vector, so that a step or an average is a single torch call.
         self.vector = parameters_to_vector(self.parameters).detach()
@@ -83,7 +90,7 @@ class NetworkFit(Stateful):
         order = torch.from_numpy(np.resize(self.rng.permutation(rows), updates * size))
         targets = ((problem.targets - self.offset) / self.scale)[order]
         weights = (shares * problem.importance * (rows / size))[order]
-        columns = (inputs[problem.here[order]], self.mix[problem.actions[order], :, None], targets, weights)
+        columns = (inputs[problem.here[order]], self._mix(problem.actions[order]), targets, weights)
         with torch_seeded_by(self.rng), torch.enable_grad():
             self.trunk.train()
             try:
@@ -108,8 +115,8 @@ class NetworkFit(Stateful):
     def _step(self, x: Tensor, mix: Tensor, targets: Tensor, weights: Tensor) -> None:
         raw = nn.functional.linear(self.trunk(x), *self.parameters[:2])
         # The gradient of ½ Σ weight · error² is written out: recording it for autograd would cost as much as a layer.
-        errors = (raw.detach().view(len(x), *self.shape[:2]) * mix.mT).sum(2).sub_(targets)
-        slope = (errors.mul_(weights)[:, :, None] * mix.mT).flatten()
+        errors = (raw.detach().view(len(x), *self.shape[:2]) * mix).sum(2).sub_(targets)
+        slope = (errors.mul_(weights)[:, :, None] * mix).flatten()
         # Passing `slope` to autograd, or building an optimiser, would each import a second's worth of the compiler.
         gradients = torch.autograd.grad(raw.flatten() @ slope, self.parameters, materialize_grads=True)
         adamw(
@@ -129,6 +136,17 @@ class NetworkFit(Stateful):
             maximize=False,
         )
 
+    def _mix(self, actions: Tensor) -> Tensor:
+        """What each raw output adds to the value of each action: advantages are centred within their groups."""
+        taken = torch.zeros(len(actions), self.choices.columns).scatter_(1, actions, 1)
+        return torch.cat([(taken - self.shares) * _ADVANTAGE_GAIN, torch.ones(len(actions), 1)], dim=1)[:, None]
+
+    def _by_column(self, raw: Tensor) -> Tensor:
+        """The same mixing along the second axis, for each column, so that an action's value is its columns' mean."""
+        advantages, groups, group_of = raw[:, :-1], len(self.choices.sizes), self.choices.group_of
+        means = raw.new_zeros(len(raw), groups, raw.shape[2]).index_add_(1, group_of, advantages * self.shares[:, None])
+        return raw[:, -1:] + (advantages - means[:, group_of]) * (_ADVANTAGE_GAIN * groups)
+
     def _rescale(self, problem: Regression, shares: Tensor) -> None:
         deviations = problem.targets - (shares * problem.targets).sum(0)
         spread = (shares * deviations.square()).sum(0).sqrt() + problem.resolution
@@ -144,10 +162,10 @@ class NetworkFit(Stateful):
         return vector[:weights].view(self.shape), vector[weights : weights + biases].view(self.shape[:2])
 
     def _predictor(self, trunk: nn.Module, vector: Tensor, offset: Tensor) -> Callable[[Tensor], Tensor]:
-        """Maps inputs to (n, outputs, actions), with the mixing, the scale and the offset folded into one layer."""
+        """Maps inputs to (n, outputs, columns), with the mixing, the scale and the offset folded into one layer."""
         weight, bias = self._last_layer(vector)
-        weight = (self.mix @ weight * self.scale[:, None, None]).flatten(0, 1)
-        bias = bias @ self.mix.T * self.scale[:, None] + offset[:, None]
+        weight = (self._by_column(weight) * self.scale[:, None, None]).flatten(0, 1)
+        bias = self._by_column(bias[:, :, None])[:, :, 0] * self.scale[:, None] + offset[:, None]
         shape, bias = bias.shape, bias.flatten()
 
         def predict(inputs: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from neural_voql.spaces import Points
 from neural_voql.state import State, Stateful
 
 Predictor = Callable[[Points], Tensor]
-"""Maps n points to values of the shape (n, outputs, actions)."""
+"""Maps n points to values of the shape (n, outputs, columns)."""
 
 
 class Oracle(Protocol):

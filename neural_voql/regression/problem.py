@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 
@@ -20,7 +21,18 @@ class Regression:
     resolution: Tensor
     """For each output, a spread of targets so small that it should not be magnified. Above zero."""
 
+    @staticmethod
+    def plain(targets: Tensor, weights: Tensor, fitted: Tensor, importance: Tensor, resolution: Tensor) -> "Regression":
+        """Row i is about input i, and the outputs have one column."""
+        here = torch.arange(len(targets))
+        return Regression(here, torch.zeros_like(here)[:, None], targets, weights, fitted, importance, resolution)
+
 
 def at(values: Tensor, here: Tensor, actions: Tensor) -> Tensor:
-    """From values of the shape (points, k, actions), the k values of each pair of a point and an action."""
-    return values[here, :, actions]
+    """From values of the shape (points, k, columns), the k values of each pair of a point and an action.
+
+    `actions` has one more axis than `here`, with a column for each group. An action's value is the mean of theirs.
+    """
+    if actions.shape[-1] == 1:
+        return values[here, :, actions[..., 0]]
+    return values[here[..., None], :, actions].mean(-2)

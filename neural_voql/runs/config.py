@@ -8,7 +8,7 @@ from typing import Any
 
 import tomli_w
 
-from neural_voql.agents import settings_class
+from neural_voql.agents import AGENTS, settings_class
 from neural_voql.errors import UsageError, unknown
 from neural_voql.imports import import_path
 from neural_voql.runs.settings import RunSettings
@@ -25,12 +25,12 @@ class Config:
 
     @staticmethod
     def from_mapping(values: Mapping[str, Any]) -> "Config":
-        run = RunSettings(**{name: value for name, value in values.items() if name in RunSettings.names()})
+        run = run_settings(values)
         agent_class = settings_class(run.agent)
-        known = RunSettings.names() + agent_class.names()
         for name in values:
-            if name not in known:
-                raise unknown("setting", name, known)
+            if name not in RunSettings.names() + agent_class.names():
+                owners = " or ".join(agent for agent in AGENTS if name in settings_class(agent).names())
+                raise UsageError(f"{run.agent} has no setting {name}. Drop it, or choose the agent {owners}.")
         return Config(run, agent_class(**{name: values[name] for name in agent_class.names() if name in values}))
 
     def to_mapping(self) -> dict[str, Any]:
@@ -39,6 +39,15 @@ class Config:
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.to_mapping())
+
+
+def run_settings(values: Mapping[str, Any]) -> RunSettings:
+    """The run's share of `values`, none of which may be unknown to every agent."""
+    known = {*RunSettings.names(), *(name for agent in AGENTS for name in settings_class(agent).names())}
+    for name in values:
+        if name not in known:
+            raise unknown("setting", name, known)
+    return RunSettings(**{name: value for name, value in values.items() if name in RunSettings.names()})
 
 
 def read_toml(path: Path) -> dict[str, Any]:

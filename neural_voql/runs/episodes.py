@@ -19,12 +19,20 @@ class Episode:
     step: int
     total_reward: float
     length: int
+    regret: float | None = None
+    """The sum of `info["regret"]`, if the environment reports that."""
 
 
-def reset(env: gym.Env[Any, Any], stream: int, seed: int, number: int) -> tuple[Any, dict[str, Any]]:
-    """Start an episode from a seed of its own, so that it can be replayed and the two streams never meet."""
+def reset(
+    env: gym.Env[Any, Any], stream: int, seed: int, number: int, total_time: float | None
+) -> tuple[Any, dict[str, Any]]:
+    """Start an episode from a seed of its own, so that it can be replayed and the two streams never meet.
+
+    The seed would rewind a clock that spans episodes, so that is set again.
+    """
     state = np.random.SeedSequence(seed, spawn_key=(stream, number)).generate_state(1)
-    return _of_length(2, env.reset(seed=int(state[0])), "reset must return (observation, info)")
+    clock: dict[str, Any] = {} if total_time is None else {"options": {"total_time": total_time}}
+    return _of_length(2, env.reset(seed=int(state[0]), **clock), "reset must return (observation, info)")
 
 
 def step(env: gym.Env[Any, Any], action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from neural_voql.agents.protocol import Agent, Policy
+from neural_voql.agents.protocol import Agent
 from neural_voql.runs.episodes import EVALUATION, reset, step
 from neural_voql.runs.settings import EvalSettings
 from neural_voql.spaces import Task, checked_reward
@@ -44,13 +44,13 @@ def evaluate(
     settings = EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps)
     agent.task.require_fit(env)
     limit = Task.of(env).time_limit or settings.max_steps
-    played = [_play(agent.policy(), env, settings.seed, number, limit) for number in range(settings.episodes)]
+    played = [_play(agent, env, settings.seed, number, limit) for number in range(settings.episodes)]
     returns, lengths, cut = zip(*played, strict=True)
     return Evaluation(list(returns), list(lengths), sum(cut))
 
 
-def _play(policy: Policy, env: gym.Env[Any, Any], seed: int, number: int, limit: int) -> tuple[float, int, bool]:
-    observation, info = reset(env, EVALUATION, seed, number)
+def _play(agent: Agent, env: gym.Env[Any, Any], seed: int, number: int, limit: int) -> tuple[float, int, bool]:
+    policy, (observation, info) = agent.policy(), reset(env, EVALUATION, seed, number, agent.total_time)
     total = 0.0
     for length in range(1, limit + 1):
         observation, reward, terminated, truncated, info = step(env, policy(observation, info))

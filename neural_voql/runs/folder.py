@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import filelock
+import gymnasium as gym
 import tomli_w
 
 from neural_voql.agents import agent_class
@@ -17,11 +18,13 @@ from neural_voql.errors import UsageError
 from neural_voql.imports import refuse_code_from
 from neural_voql.runs import checkpoint
 from neural_voql.runs.config import PARTS, Config, read_toml
+from neural_voql.runs.files import replace_file
+from neural_voql.runs.migration import from_format_1
 from neural_voql.spaces import Task
 from neural_voql.state import State
 
 _LIBRARIES = ("neural-voql", "torch", "numpy", "gymnasium", "tensorboard", "safetensors")
-_LOCK = ".lock"
+_LOCK, _UNSAVED = ".lock", "unsaved"
 
 # The checksums of the checkpoints that each living agent wrote or came from. It may replace those, and no other.
 _ancestry: WeakKeyDictionary[Agent, set[str]] = WeakKeyDictionary()
@@ -34,18 +37,34 @@ class RunFolder:
         self.config_file = self.path / "config.toml"
 
     def config(self, **overrides: Any) -> Config:
-        if not (self.checkpoint.is_file() and self.config_file.is_file()):
-            raise UsageError(f"{self.path} is not a run folder: it needs config.toml and {self.checkpoint.name}.")
+        if not self.config_file.is_file():
+            raise UsageError(f"{self.path} is not a run folder: it has no config.toml.")
         values = read_toml(self.config_file) | overrides
         config = Config.from_mapping(values)
-        for name in (config.run.env, *config.run.wrapper, *(values.get(part) for part in PARTS)):
+        for name in (
+            config.run.env,
+            *config.run.wrapper,
+            *config.run.env_arg.values(),
+            *(values.get(part) for part in PARTS),
+        ):
             refuse_code_from(self.path, name)
         return config
 
-    def restore(self, config: Config) -> tuple[Agent, State]:
-        """The saved agent, and the state of the loop that was training it."""
+    def restore(self, config: Config, env: gym.Env[Any, Any] | None = None) -> tuple[Agent, State]:
+        """The saved agent, and the state of the loop that was training it.
+
+        With `env`, a run that was killed before its first checkpoint gives a new agent.
+        """
+        if not self.checkpoint.is_file():
+            if env is None or not self._holds_only(self.config_file.name):
+                raise UsageError(f"{self.path} is not a whole run folder: it has no {self.checkpoint.name}.")
+            agent = agent_class(config.run.agent)(env, **vars(config.agent))
+            _ancestry[agent] = {_UNSAVED}
+            return agent, {"actions": []}
         state, checksum = checkpoint.read(self.checkpoint)
         agent = agent_class(config.run.agent)(Task.from_json(state["task"]), **vars(config.agent))
+        if checkpoint.stored_format(self.checkpoint) == 1:
+            from_format_1(state, agent.state_dict())
         try:
             agent.load_state_dict(state["agent"])
         except (RuntimeError, KeyError) as error:
@@ -72,28 +91,28 @@ class RunFolder:
         if self.checkpoint.exists():
             if checkpoint.stored_checksum(self.checkpoint) not in _ancestry.get(agent, ()):
                 raise UsageError(f"{self.path} already holds a run. Resume it, or choose another folder.")
-        elif self.path.is_file() or any(entry.name != _LOCK for entry in self.path.glob("*")):
+        elif self.path.is_file() or not (self._holds_only() or _UNSAVED in _ancestry.get(agent, ())):
             raise UsageError(f"{self.path} exists and is not an empty folder. Choose another one.")
 
-    def describe(self, config: Config) -> None:
-        """Write the settings, and add the libraries' versions if they are not those last recorded."""
-        replace_text(self.config_file, config.to_toml())
+    def _holds_only(self, *names: str) -> bool:
+        """Apart from what a kill during the first save can leave."""
+        leftovers = {_LOCK, "config.partial", "checkpoint.partial", *names}
+        return all(entry.name in leftovers for entry in self.path.glob("*"))
+
+    def configure(self, config: Config) -> None:
+        replace_file(self.config_file, config.to_toml().encode())
+
+    def record_versions(self) -> None:
+        """Add the libraries' versions, if they are not those last recorded."""
         versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
         path = self.path / "versions.toml"
         history = read_toml(path).get("versions", []) if path.exists() else []
         if versions not in history[-1:]:
-            replace_text(path, tomli_w.dumps({"versions": [*history, versions]}))
+            replace_file(path, tomli_w.dumps({"versions": [*history, versions]}).encode())
 
     def save(self, agent: Agent, loop: State) -> None:
         state = {"task": agent.task.to_json(), "agent": agent.state_dict(), "loop": loop}
         _ancestry.setdefault(agent, set()).add(checkpoint.write(self.checkpoint, state))
-
-
-def replace_text(path: Path, text: str) -> None:
-    """Write a file so that a kill leaves either the old text or the new."""
-    partial = path.with_suffix(".partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
 
 
 def load(folder: str | Path, **parts: Any) -> Agent:

@@ -8,7 +8,8 @@ import gymnasium as gym
 
 from neural_voql.agents.protocol import Agent
 from neural_voql.runs.episodes import TRAINING, Episode, reset, step
-from neural_voql.spaces import Encoder, checked_reward, fingerprint
+from neural_voql.spaces import Encoder, checked_reward, fingerprint, reported
+from neural_voql.spaces.actions import from_plain, to_plain
 from neural_voql.state import State
 
 
@@ -20,6 +21,8 @@ class Loop:
         self.agent, self.env = agent, env
         self.actions: list[Any] = []
         self.total_reward = 0.0
+        self.regret: float | None = None
+        self.began: float | None = None
         self.observation: Any = None
         self.info: dict[str, Any] = {}
         self.intact = True
@@ -30,15 +33,17 @@ class Loop:
         while agent.steps < until:
             if not self.actions:
                 agent.end_episode()
-                self._reset()
+                self._reset(agent.total_time)
             self.intact = False
             action = agent.act(self.observation, self.info)
+            plain = to_plain(agent.task.action_space, action)  # Before the environment can change it in place.
             outcome = step(self.env, action)
             agent.observe(*outcome)
-            ended = self._record(action, outcome)
+            ended = self._record(plain, outcome)
             self.intact = True
-            episode = Episode(agent.episodes, agent.steps, self.total_reward, len(self.actions)) if ended else None
+            episode = None
             if ended:
+                episode = Episode(agent.episodes, agent.steps, self.total_reward, len(self.actions), self.regret)
                 self.actions = []
             yield episode
 
@@ -46,26 +51,31 @@ class Loop:
         # An episode that an error broke off is not replayed, as that would lead to the same error.
         if not (self.actions and self.intact):
             return {"actions": []}
-        return {"actions": self.actions, "reached": self._reached()}
+        return {"actions": self.actions, "began": self.began, "reached": self._reached()}
 
     def load_state_dict(self, state: State) -> None:
         if not state["actions"]:
             return
-        self._reset()
-        ended = any(self._record(action, step(self.env, action)) for action in state["actions"])
+        self._reset(state["began"])
+        space = self.agent.task.action_space
+        ended = any(self._record(plain, step(self.env, from_plain(space, plain))) for plain in state["actions"])
         if ended or self._reached() != state["reached"]:
             warnings.warn("The environment did not repeat the saved episode, so a new one starts.", stacklevel=2)
             self.actions = []
 
-    def _reset(self) -> None:
-        self.observation, self.info = reset(self.env, TRAINING, self.agent.seed, self.agent.episodes)
-        self.total_reward = 0.0
+    def _reset(self, total_time: float | None) -> None:
+        self.began = total_time
+        self.observation, self.info = reset(self.env, TRAINING, self.agent.seed, self.agent.episodes, total_time)
+        self.total_reward, self.regret = 0.0, None
 
     def _record(self, action: Any, outcome: tuple[Any, Any, bool, bool, dict[str, Any]]) -> bool:
         self.observation, reward, terminated, truncated, self.info = outcome
         self.total_reward += checked_reward(reward, "in training")
+        if (regret := reported(self.info, "regret")) is not None:
+            self.regret = (self.regret or 0.0) + regret
         self.actions.append(action)
         return bool(terminated or truncated)
 
     def _reached(self) -> list[float]:
-        return [fingerprint(Encoder(self.agent.task)(self.observation, "in training")), self.total_reward]
+        frame = Encoder(self.agent.task.observation_space)(self.observation, "in training")
+        return [fingerprint(frame), self.total_reward]

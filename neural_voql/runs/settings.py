@@ -9,7 +9,7 @@ from neural_voql.settings import Settings, setting
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(Settings):
     env: str = setting("", "a Gymnasium id, or module:Id with the module in the current folder")
-    agent: str = setting("voql", "the algorithm")
+    agent: str = setting("auto", "voql, psrl, lsvi-ucb or f-lsvi; auto takes psrl if actions are continuous")
     steps: int = setting(20_000, "environment steps to train for, in total", low=1)
     env_arg: dict[str, Any] = setting({}, "an argument for gymnasium.make")
     wrapper: tuple[str, ...] = setting((), "a function that takes the environment and returns it wrapped")

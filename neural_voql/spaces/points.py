@@ -1,6 +1,7 @@
 """A batch of observations, as function classes and bonuses receive it."""
 
 import hashlib
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -17,31 +18,45 @@ def fingerprint(observation: np.ndarray) -> int:
 class Points:
     """Encoded observations: `keys` tell repeats, and `x` is the standardised input, one row for each.
 
-    The values are gathered only on demand, because a class with a memory for each point needs only the keys.
+    Both are worked out only on demand: a class with a memory for each point needs only the keys, and a plain network
+    only the inputs. `gather` gives the raw values of some `rows` of a store.
     """
 
-    def __init__(self, keys: np.ndarray, table: np.ndarray, rows: np.ndarray, scaler: Scaler) -> None:
-        self.keys, self._table, self._rows, self.scaler = keys, table, rows, scaler
+    def __init__(
+        self,
+        gather: Callable[[np.ndarray], np.ndarray],
+        rows: np.ndarray,
+        scaler: Scaler,
+        keys: np.ndarray | None = None,
+    ) -> None:
+        self._gather, self._rows, self.scaler, self._keys = gather, rows, scaler, keys
 
     @staticmethod
-    def of(observations: np.ndarray, scaler: Scaler) -> "Points":
-        keys = np.array([fingerprint(row) for row in observations], np.int64)
-        return Points(keys, observations, np.arange(len(keys)), scaler)
+    def of(observations: np.ndarray, scaler: Scaler, keys: np.ndarray | None = None) -> "Points":
+        return Points(observations.__getitem__, np.arange(len(observations)), scaler, keys)
 
     @staticmethod
-    def standard(x: Tensor) -> "Points":
-        """Points from inputs that are standardised already."""
-        return Points.of(x.contiguous().numpy(), Scaler(x.shape[1]))
+    def standard(x: Tensor, imagined: bool = False) -> "Points":
+        """Points from inputs that are standardised already. `imagined` ones repeat nothing, so they need no keys."""
+        points = Points.of(x.numpy(), Scaler.identity(x.shape[1]), np.zeros(len(x), np.int64) if imagined else None)
+        points.x = x
+        return points
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self._rows)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Points":
-        return Points(self.keys[index], self._table, self._rows[index], self.scaler)
+        return Points(self._gather, self._rows[index], self.scaler, None if self._keys is None else self._keys[index])
+
+    @property
+    def keys(self) -> np.ndarray:
+        if self._keys is None:
+            self._keys = np.array([fingerprint(row) for row in np.ascontiguousarray(self.raw)], np.int64)
+        return self._keys
 
     @property
     def raw(self) -> np.ndarray:
-        return self._table.take(self._rows, axis=0)
+        return self._gather(self._rows)
 
     @cached_property
     def x(self) -> Tensor:

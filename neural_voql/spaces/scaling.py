@@ -1,12 +1,16 @@
 """Standardises observations, so that their units and offsets do not matter."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from neural_voql.spaces.form import Form
 from neural_voql.state import Stateful
 
 _SPREADS_IN_RANGE = 12
+_ROUNDING = 1e-14  # A spread this far below the mean is the rounding error of a constant.
 _CHUNK_VALUES = 2**21
 
 
@@ -15,10 +19,19 @@ class Scaler(Stateful):
 
     saved = ("mean", "gain")
 
-    def __init__(self, size: int) -> None:
-        self.mean, self.gain = np.zeros(size), np.ones(size)
+    def __init__(self, form: Form) -> None:
+        self.form, self.mean, self.gain = form, np.zeros(form.size), np.ones(form.size)
+
+    @staticmethod
+    @cache
+    def identity(size: int) -> "Scaler":
+        """A shared scaler, which is never fitted."""
+        return Scaler(Form(size))
 
     def __call__(self, raw: np.ndarray) -> Tensor:
+        if raw.dtype.itemsize == 1:  # Images are many values, none of which needs double precision.
+            mean, gain = (torch.from_numpy(part).float() for part in (self.mean, self.gain))
+            return torch.from_numpy(raw).float().sub_(mean).mul_(gain)
         return torch.from_numpy(((raw - self.mean) * self.gain).astype(np.float32))
 
     def fit(self, observations: np.ndarray) -> None:
@@ -28,11 +41,20 @@ class Scaler(Stateful):
         extent = observations.max(axis=0).astype(np.float64) - observations.min(axis=0)
         # A rare flag has a tiny standard deviation, and dividing by that would make it drown the other features.
         spread = np.maximum(std, extent / _SPREADS_IN_RANGE)
-        varies = extent > 0
+        self._share_within_channels(spread)
+        varies = spread > _ROUNDING * np.abs(mean)
         if varies.any():
             # A feature that has not moved yet is guessed to be like the widest, which is exact for one-hot codes.
-            spread[~varies] = spread.max()
+            spread[~varies] = spread[varies].max()
             # Bring the mean square to 1, however many features are rare or constant.
             spread *= np.sqrt(np.mean(np.square(std / spread)))
             self.gain = 1 / spread
         self.mean = mean
+
+    def _share_within_channels(self, spread: np.ndarray) -> None:
+        """Give all the pixels of a channel their largest spread, so that an object looks the same anywhere."""
+        for frame in spread.reshape(self.form.history, -1):
+            for grid in self.form.grids:
+                if grid.is_image:
+                    pixels = frame[grid.columns].reshape(grid.stored_shape)
+                    pixels[:] = pixels.max(axis=(0, 1) if grid.channels_last else (1, 2), keepdims=True)

@@ -8,6 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from neural_voql.errors import UsageError
+from neural_voql.spaces.parts import is_text, leaves
+
+_FIXED_SIZE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 @dataclass(frozen=True)
@@ -23,21 +26,34 @@ class Task:
         if isinstance(env, Task):
             return env
         if not isinstance(env, gym.Env):
-            raise UsageError(f"Expected one Gymnasium environment, as gymnasium.make returns, not {env!r}.")
+            raise UsageError(
+                f"Expected one Gymnasium environment, not {env!r}. Use gymnasium.make, or subclass gymnasium.Env; "
+                "one written for the old gym package has to be ported."
+            )
+        if not all(isinstance(getattr(env, name, None), gym.Space) for name in ("observation_space", "action_space")):
+            raise UsageError("The environment must set observation_space and action_space, from gymnasium.spaces.")
         return Task(env.observation_space, env.action_space, env.spec.max_episode_steps if env.spec else None)
 
     def require_fit(self, env: gym.Env[Any, Any]) -> None:
         """Refuse an environment whose observations or actions are laid out differently from this task's."""
         other = Task.of(env)
-        for name in ("observation_space", "action_space"):
+        for name, bounds in (("observation_space", False), ("action_space", True)):
             ours, theirs = getattr(self, name), getattr(other, name)
-            if _describe(ours, name, bounds=False) != _describe(theirs, name, bounds=False):
+            if _describe(ours, bounds) != _describe(theirs, bounds):
                 raise UsageError(f"The agent was built for the {name} {ours}, but this environment has {theirs}.")
+
+    def __post_init__(self) -> None:
+        for where, space in (("observation", self.observation_space), ("action", self.action_space)):
+            for leaf, name in leaves(space, where):
+                if not (isinstance(leaf, _FIXED_SIZE) or is_text(leaf)):
+                    kind = type(leaf).__name__
+                    reason = ", whose size varies" if isinstance(leaf, spaces.Sequence | spaces.Graph) else ""
+                    raise UsageError(f"Cannot encode {name}, a {kind} space{reason}. Pad or drop it with a wrapper.")
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "observation_space": _describe(self.observation_space, "observation"),
-            "action_space": _describe(self.action_space, "action"),
+            "observation_space": _describe(self.observation_space),
+            "action_space": _describe(self.action_space),
             "time_limit": self.time_limit,
         }
 
@@ -46,38 +62,47 @@ class Task:
         return Task(_build(data["observation_space"]), _build(data["action_space"]), data["time_limit"])
 
 
-def _describe(space: gym.Space[Any], where: str, bounds: bool = True) -> dict[str, Any]:
+def _describe(space: gym.Space[Any], bounds: bool = True) -> dict[str, Any]:
+    dtype = {"dtype": str(space.dtype)} if bounds else {}
     match space:
         case spaces.Box():
-            limits = {"low": space.low.tolist(), "high": space.high.tolist(), "dtype": str(space.dtype)}
+            limits = {"low": _compact(space.low), "high": _compact(space.high), **dtype}
             return {"kind": "Box", "shape": list(space.shape), **(limits if bounds else {})}
         case spaces.Discrete():
             return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
         case spaces.MultiDiscrete():
-            return {"kind": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+            return {"kind": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist(), **dtype}
         case spaces.MultiBinary():
             return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
-        case spaces.Tuple():
-            parts = [_describe(part, f"{where}[{index}]", bounds) for index, part in enumerate(space.spaces)]
-            return {"kind": "Tuple", "parts": parts}
+        case spaces.Tuple() | spaces.OneOf():
+            kind = "Tuple" if isinstance(space, spaces.Tuple) else "OneOf"
+            return {"kind": kind, "parts": [_describe(part, bounds) for part in space.spaces]}
         case spaces.Dict():
-            items = [[key, _describe(part, f"{where}[{key!r}]", bounds)] for key, part in space.spaces.items()]
-            return {"kind": "Dict", "parts": items}
-    raise UsageError(f"Cannot encode {where}, a {type(space).__name__} space. Drop or convert it with a wrapper.")
+            return {"kind": "Dict", "parts": [[key, _describe(part, bounds)] for key, part in space.spaces.items()]}
+    return {"kind": "Text"}
+
+
+def _compact(bound: np.ndarray) -> Any:
+    """One number, if that is all there is to say: an image has many thousands of bounds."""
+    return bound.flat[0].item() if bound.size and (bound == bound.flat[0]).all() else bound.tolist()
 
 
 def _build(data: dict[str, Any]) -> gym.Space[Any]:
     match data["kind"]:
         case "Box":
-            low, high = (np.array(data[end], data["dtype"]) for end in ("low", "high"))
+            low, high = (np.full(data["shape"], data[end], data["dtype"]) for end in ("low", "high"))
             return spaces.Box(low, high, tuple(data["shape"]), data["dtype"])
         case "Discrete":
             return spaces.Discrete(data["n"], start=data["start"])
         case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["nvec"], start=data["start"])
+            return spaces.MultiDiscrete(data["nvec"], data.get("dtype", np.int64), start=data["start"])
         case "MultiBinary":
             return spaces.MultiBinary(data["n"])
         case "Tuple":
             return spaces.Tuple([_build(part) for part in data["parts"]])
+        case "OneOf":
+            return spaces.OneOf([_build(part) for part in data["parts"]])
+        case "Text":
+            return spaces.Text(2**16)
         case _:
             return spaces.Dict([(key, _build(part)) for key, part in data["parts"]])

@@ -1,0 +1,1 @@
+"""Posterior sampling for reinforcement learning (Algorithm 1 of "Hunting Games")."""

@@ -1,0 +1,109 @@
+"""The agent: draws a model from its posterior, solves it, and follows the solution."""
+
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from neural_voql.agents.base import BaseAgent, Decide, OpenEpisode, Trail
+from neural_voql.agents.psrl.continuous import ContinuousWorld
+from neural_voql.agents.psrl.finite import FiniteWorld
+from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
+from neural_voql.agents.psrl.settings import PSRLSettings
+from neural_voql.bonuses import NoBonus
+from neural_voql.experience import Experience
+from neural_voql.spaces import Senses, Sight, Task
+from neural_voql.spaces.limits import PLANNED_CHOICES, require_within
+
+_REPEAT = 0.7  # The chance that a random action of the warm-up is taken again.
+
+
+class PSRLEpisode(OpenEpisode):
+    """`predicted` is the draw's value of the first state, and `earned` the discounted return since."""
+
+    saved = (*OpenEpisode.saved, "predicted", "earned")
+
+    def __init__(self, senses: Senses) -> None:
+        super().__init__(senses)
+        self.predicted: float | None = None
+        self.earned = 0.0
+
+
+class PSRL(BaseAgent):
+    """Posterior sampling: model-based, for tasks whose steps are expensive. The keywords are `PSRLSettings`' fields."""
+
+    name: ClassVar[str] = "psrl"
+    saved = (*BaseAgent.saved, "experience", "continuous", "finite", "is_finite", "fitted_at", "must_draw", "draws")
+    Episode = PSRLEpisode
+    episode: PSRLEpisode
+
+    def __init__(self, env: gym.Env[Any, Any] | Task, **settings: Any) -> None:
+        self.settings = chosen = PSRLSettings.from_mapping(settings)
+        super().__init__(env, chosen, bins=0, recalls=True)  # An action may show in the observations only later.
+        choices, mend = self.senses.choices, "PSRL tries each one at every step, so use VOQL."
+        require_within(choices.columns + choices.dials, PLANNED_CHOICES, "The action space", "choices in all", mend)
+        self.discount = chosen.discount or discount_for(self.task.time_limit)
+        self.experience = Experience(self.senses.form, choices, chosen.capacity, chosen.storage)
+        self.continuous = ContinuousWorld(self.senses, self.experience, chosen, self.discount, self.rng)
+        explores = not isinstance(self.continuous.posterior.bonus, NoBonus)
+        self.finite = FiniteWorld(choices, self.experience, chosen.prize, self.discount, explores, self.rng.spawn(1)[0])
+        self.is_finite, self.must_draw, self.fitted_at, self.draws = False, False, 0, 0
+        self._returns: dict[str, float] = {}
+
+    @property
+    def world(self) -> ContinuousWorld | FiniteWorld:
+        return self.finite if self.is_finite else self.continuous
+
+    def metrics(self) -> dict[str, float]:
+        """The current value of each curve, by its TensorBoard tag."""
+        return self.world.curves | self._returns | {"posterior/draws": self.draws}
+
+    def trail(self, most: int) -> Trail:
+        numbers, slots, actions = self.experience.spaced(most)
+        moves = np.array([self.senses.choices.vector(action) for action in actions])
+        return Trail(numbers + 1, self.experience.points(slots), moves, self.world.widths(slots, actions))
+
+    def _choose(self, sight: Sight) -> None:
+        episode, choices = self.episode, self.senses.choices
+        episode.here, starts = self.experience.slot(sight), not episode.action
+        if starts:
+            self._refit_if_due(between_episodes=True)  # The last episode may have been abandoned.
+        if not self.fitted_at:
+            if starts or self.rng.random() > _REPEAT or not choices.allows(episode.action, sight.forbidden):
+                episode.action = choices.random(self.rng, sight.forbidden)
+            return
+        if starts or self.must_draw:
+            self._draw(sight)
+        if starts:
+            episode.predicted = self.world.value(sight, episode.here)
+        episode.action = self.world.choose(sight, episode.here)
+
+    def _learn(self, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+        episode, slot = self.episode, self.experience.slot(after)
+        self.experience.add(episode.here, episode.action, reward, slot, terminated, follows=episode.length > 1)
+        episode.earned += self.discount ** (episode.length - 1) * reward
+        if ended and episode.predicted is not None:
+            rest = 0 if terminated else self.discount**episode.length * self.world.value(after, slot)
+            self._returns = {"return/predicted": episode.predicted - rest, "return/discounted": episode.earned}
+        if self.settings.redraw and self.fitted_at and not ended:
+            self.must_draw |= self.world.is_outdated(episode.here, episode.action)
+        return ((ended or self.settings.redraw) and self._refit_if_due(ended)) or self.is_finite
+
+    def _best_guess(self) -> Decide:
+        return self.world.best_guess()
+
+    def _refit_if_due(self, between_episodes: bool) -> bool:
+        experience, since = self.experience, self.experience.added - self.fitted_at
+        outgrown = self.is_finite and not experience.tally.open
+        due = refit_is_due(experience.added, since, between_episodes) or not self.fitted_at or outgrown
+        if experience.added < self.settings.warmup or not due:
+            return False
+        tabulable = len(self.senses.choices.sizes) == 1 and experience.tally.open
+        self.is_finite = tabulable and (self.senses.countable or experience.repeats)
+        self.world.refit(max(since, 1))
+        self.fitted_at, self.must_draw = experience.added, True
+        return True
+
+    def _draw(self, sight: Sight) -> None:
+        self.world.draw(sight)
+        self.must_draw, self.draws, self._best = False, self.draws + 1, None

@@ -1,0 +1,150 @@
+"""Posterior sampling where states do not repeat: a neural posterior, solved by fitted value iteration."""
+
+import copy
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_voql.agents.base import Decide
+from neural_voql.agents.psrl.posterior import UPDATES, Posterior
+from neural_voql.agents.psrl.rows import Rows
+from neural_voql.agents.psrl.schedule import pace
+from neural_voql.agents.psrl.settings import PSRLSettings
+from neural_voql.agents.psrl.shaping import Shaping
+from neural_voql.agents.psrl.states import StateCode
+from neural_voql.experience import Experience
+from neural_voql.planning import FittedValues, Moves
+from neural_voql.planning.greedy import Greedy
+from neural_voql.spaces import Points, Senses, Sight
+from neural_voql.state import State, Stateful
+
+_UPDATES_PER_STEP, _ROUNDS_PER_STEP = 2.0, 0.15
+_FITS_AT_FIRST_ENDING, _FITS_AT_MORE_ENDINGS, _MORE_ENDINGS = 20, 8, 1.5
+_ROUNDS_PER_VALUE, _FEWEST_ROUNDS, _MOST_ROUNDS = 12, 40, 160  # To turn a draw's values into the best guess's.
+_ROW_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**17, 2048, 8192
+_SHAPING_SHARE = 0.4
+_GROWTH = 1.05  # Observations are standardised again whenever the data has grown by this factor.
+_PRESENT_SHARE = 16  # One imagined path in this many starts where the agent is.
+
+
+class ContinuousWorld(Stateful):
+    saved = ("code", "posterior", "shaping", "solver", "errors", "starts", "rounds", "scaled_at", "endings", "rng")
+
+    def __init__(
+        self, senses: Senses, experience: Experience, settings: PSRLSettings, discount: float, rng: np.random.Generator
+    ) -> None:
+        self.senses, self.experience, self.effort = senses, experience, settings.effort
+        self.rng, solver_rng = rng.spawn(2)
+        self.code, self.moves = StateCode(senses.form, self.rng), Moves(senses.choices)
+        self.posterior = Posterior(senses.form, self.code, self.moves.width, settings, self.rng)
+        self.shaping = Shaping(self.code.size, self.moves.width, discount, self.rng.spawn(1)[0])
+        self.solver = FittedValues(self.code.size, self.moves, discount, solver_rng)
+        self.errors, self.starts = self.posterior.draw(self.rng), torch.zeros(1, self.code.size)
+        self.rounds, self.scaled_at, self.endings = 0.0, 0, 0
+        self.curves: dict[str, float] = {}
+        self._greedy: Greedy | None = None
+
+    def refit(self, newest: int) -> None:
+        experience = self.experience
+        most = min(max(_ROW_VALUES // self.posterior.targets, _FEWEST_ROWS), _MOST_ROWS)
+        newest = min(newest, most // 4)
+        if self.scaled_at:
+            self._score(self._rows(self.rng, 4 * newest, newest).newest(newest))
+        if experience.added >= _GROWTH * self.scaled_at:
+            experience.restandardise()
+            self.code.fit(experience.points(np.arange(len(experience.sights))))
+            self.scaled_at = experience.added
+        rows = self._rows(self.rng, most, newest)
+        work = self.effort * pace(experience.added) * newest
+        fits, endings = (
+            max(round(_UPDATES_PER_STEP * work / UPDATES), 2),
+            round(float(rows.stands_for[rows.ended].sum())),
+        )
+        if endings > _MORE_ENDINGS * self.endings:  # A few rows have to draw a sharp border, which takes many steps.
+            needed = _FITS_AT_MORE_ENDINGS if self.endings else _FITS_AT_FIRST_ENDING
+            fits, self.endings = max(fits, math.ceil(self.effort * needed)), endings
+        unit = rows.typical_reward()
+        if not self.posterior.exact:
+            self.shaping.fit(rows, math.ceil(_SHAPING_SHARE * fits), unit)
+        self.posterior.refit(replace(rows, rewards=self.shaping.rewards(rows)), newest, fits, unit, self._bounds())
+        self.starts, self.rounds = rows.states, self.rounds + _ROUNDS_PER_STEP * work
+
+    def draw(self, sight: Sight) -> None:
+        """Draw a model, and spend on solving it the rounds that the data since the last draw has earned."""
+        self.errors, self._greedy = self.posterior.draw(self.rng), None
+        rounds, self.rounds = divmod(self.rounds, 1)
+        if rounds:
+            present = self._state(sight).expand(len(self.starts) // _PRESENT_SHARE + 1, -1)
+            model, starts = self.posterior.model(self.errors), torch.cat([self.starts, present])
+            self.solver.solve(model, starts, int(rounds), self._resolution())
+
+    def choose(self, sight: Sight, slot: int) -> list[float]:
+        return _decide(self._policy(), self._state(sight), sight)
+
+    def value(self, sight: Sight, slot: int) -> float:
+        state = self._state(sight)
+        return float(self._policy().value(state) - self.shaping.potential(state))
+
+    def widths(self, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        states, moves = self.code(self.experience.points(slots)), self.moves.encode(torch.from_numpy(actions))
+        return self.posterior.widths(torch.cat([states, moves], dim=1)).numpy()
+
+    def is_outdated(self, slot: int, action: list[float]) -> bool:
+        """The schedule alone decides when to draw again."""
+        return False
+
+    def best_guess(self) -> Decide:
+        """Solve the mean model, in a copy of the solver that starts from the last draw's values."""
+        solver = FittedValues(self.code.size, self.moves, self.solver.discount, np.random.default_rng(0))
+        solver.load_state_dict(self.solver.state_dict())
+        model = self.posterior.best_guess(solver.rng)
+        rounds = self.effort * min(max(_ROUNDS_PER_VALUE * self.code.size, _FEWEST_ROUNDS), _MOST_ROUNDS)
+        solver.solve(model, self.starts, math.ceil(rounds) if self.scaled_at else 0, self._resolution())
+        greedy, code, form = solver.policy(model), self.code.frozen(), self.senses.form
+        scaler = copy.copy(self.experience.scaler)
+        return lambda sight, _: _decide(greedy, code(Points.of(form.merged(sight.frames[None]), scaler)), sight)
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._greedy = None
+
+    def _policy(self) -> Greedy:
+        self._greedy = self._greedy or self.solver.policy(self.posterior.model(self.errors))
+        return self._greedy
+
+    def _state(self, sight: Sight) -> Tensor:
+        return self.code(self.experience.point(sight))
+
+    def _resolution(self) -> float:
+        return 1e-4 * self.posterior.facts.unit
+
+    def _bounds(self) -> Tensor:
+        if self.code.projects:
+            return torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, self.code.size)
+        return self.experience.scaler(self.senses.encode.bounds().clip(-1e30, 1e30))
+
+    def _rows(self, rng: np.random.Generator, most: int, newest: int) -> Rows:
+        batch = self.experience.transitions(rng, most, newest)
+        moves, after = self.moves.encode(batch.actions), self.code(batch.after)
+        return Rows(self.code(batch.here), moves, batch.rewards, after, ~batch.continues, batch.stands_for)
+
+    def _score(self, new: Rows) -> None:
+        """Measure the model on new rows, before it is fitted to them."""
+        predicted, reached, _ = self.posterior.model(torch.zeros_like(self.errors))(new.states, new.moves, None)
+        widths, rewards = self.posterior.widths(new.inputs), self.shaping.rewards(new)
+        if not (self.shaping.active or self.posterior.exact):
+            self.shaping.compare(new, predicted, self.posterior.facts.unit)
+        self.curves = {
+            "model/state_error": float(((reached - new.after) * ~new.ended[:, None]).square().mean().sqrt()),
+            "model/reward_error": float((predicted - rewards).square().mean().sqrt()),
+            "model/noise": self.posterior.facts.noise,
+            "posterior/width": float(widths.mean()),
+        }
+
+
+def _decide(greedy: Greedy, state: Tensor, sight: Sight) -> list[float]:
+    forbidden = None if sight.forbidden is None else torch.from_numpy(sight.forbidden)[None]
+    return greedy.moves.decode(greedy(state, forbidden)[0])

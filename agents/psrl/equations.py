@@ -1,0 +1,56 @@
+"""The equations of PSRL's posterior, one function each. docs/psrl.md puts them together."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_DEAD_ZONE = 0.9
+_LARGEST_CORRECTION = 4.0
+_DOUBT = 0.7
+
+
+def ending_target(score: Tensor, ended: Tensor) -> Tensor:
+    """±1, or the score itself where it is beyond that. This is a squared hinge loss, whose minimum is at 2p − 1."""
+    sign = 2.0 * ended - 1
+    return sign * (sign * score).clamp(min=1)
+
+
+def ending_chance(score: Tensor, oversampling: float | Tensor) -> Tensor:
+    """p from a fitted score, whose regression saw endings `oversampling` times as often as they occur.
+
+    Scores near ±1 count as certain: a slight chance of ending at every step would be a second discount.
+    """
+    chance = (score / (2 * _DEAD_ZONE)).add_(0.5).clamp_(0, 1)
+    return chance / (1 - chance).mul_(oversampling).add_(chance)
+
+
+def variance_correction(squares: Tensor, variances: Tensor, counted: Tensor) -> Tensor:
+    """The factor that makes each output's fitted variances match its squared residuals.
+
+    A fit of `noise_level` understates Gaussian noise by up to 3.56. More than that would come from rare surprises.
+    """
+    ratios = (squares / variances * counted).sum(0) / counted.sum(0).clamp(min=1)
+    return ratios.clamp(max=_LARGEST_CORRECTION)
+
+
+def evidence(prior: Tensor, variance: Tensor) -> Tensor:
+    """A row's weight in a Gaussian posterior, next to a prior of the weight 1."""
+    return prior.square() / variance
+
+
+def reward_doubt(unit: float) -> float:
+    """The least noise that rewards are taken to have. Without it, a few features would soon be sure of every place."""
+    return _DOUBT * unit
+
+
+def prize(deviation: Tensor) -> Tensor:
+    """A reward's drawn error, folded upwards. A draw that hides nothing worth finding would waste its steps."""
+    return torch.abs(deviation)
+
+
+def concentration(visits: np.ndarray, outcomes: int) -> float:
+    """α of a Dirichlet process over each pair's outcomes, from how many repeat visits brought a new one.
+
+    In a deterministic task it tends to 0, so one visit settles a pair.
+    """
+    return (outcomes - len(visits) + 1) / (float(np.log(visits).sum()) + 1)

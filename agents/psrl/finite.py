@@ -1,0 +1,136 @@
+"""Posterior sampling where states repeat: a Dirichlet posterior over the states discovered so far, solved exactly."""
+
+import numpy as np
+
+from neural_voql.agents.base import Decide
+from neural_voql.agents.psrl.equations import concentration
+from neural_voql.experience import Experience
+from neural_voql.planning import FiniteModel, value_iteration
+from neural_voql.spaces import Choices, Sight
+from neural_voql.state import Stateful
+
+_HORIZONS = 2.0  # An unseen prize is worth at least this many horizons of typical rewards, and so any path to it.
+
+
+class FiniteWorld(Stateful):
+    """A pair leads to one of its past outcomes, or to one not yet seen. An untried pair may hide a prize.
+
+    A state is the slot of a sight. Without `explores`, a draw is the best guess.
+    """
+
+    saved = ("q", "visits", "rng")
+
+    def __init__(
+        self,
+        choices: Choices,
+        experience: Experience,
+        prize: float,
+        discount: float,
+        explores: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self.choices, self.experience, self.rng = choices, experience, rng
+        self.prize, self.discount, self.explores = prize, discount, explores
+        self.q, self.visits = np.zeros((0, choices.columns)), np.zeros((0, choices.columns))
+        self.curves: dict[str, float] = {}
+
+    def refit(self, newest: int) -> None:
+        """The counts are the posterior, and they are always up to date."""
+
+    def draw(self, sight: Sight) -> None:
+        counts = _Counts(self.experience, self.choices.columns)
+        self.q, self.visits = value_iteration(self._drawn(counts), self.discount), counts.table(counts.visits)
+        self.curves = counts.curves()
+
+    def choose(self, sight: Sight, slot: int) -> list[float]:
+        if slot >= len(self.q):
+            return self.choices.random(self.rng, sight.forbidden)
+        return self.choices.best(self.q[slot], self.rng, sight.forbidden)
+
+    def value(self, sight: Sight, slot: int) -> float:
+        return float(self.q[slot].max() if slot < len(self.q) else self.q.max())
+
+    def widths(self, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        visits = [self.experience.tally.visits(*pair) for pair in zip(slots.tolist(), actions.tolist(), strict=True)]
+        return (1 + np.array(visits)) ** -0.5
+
+    def is_outdated(self, slot: int, action: list[float]) -> bool:
+        """Whether a pair's visits have more than doubled since the draw (Ouyang et al., 2017)."""
+        then = float(self.visits[slot, int(action[0])]) if slot < len(self.visits) else 0
+        return self.experience.tally.visits(slot, action) > 2 * then
+
+    def best_guess(self) -> Decide:
+        counts, choices, find = (
+            _Counts(self.experience, self.choices.columns),
+            self.choices,
+            self.experience.sights.finder(),
+        )
+        # An untried action is the last resort.
+        worst = min(counts.means.min(initial=0), 0) / (1 - self.discount) - counts.unit
+        q = value_iteration(counts.model(counts.shares, counts.means, np.full(counts.shape, worst)), self.discount)
+        usual = np.bincount(q.argmax(1), minlength=choices.columns)
+
+        def decide(sight: Sight, notes: object) -> list[float]:
+            slot = find(sight)
+            return choices.best(usual if slot is None else q[slot], forbidden=sight.forbidden)
+
+        return decide
+
+    def _drawn(self, counts: "_Counts") -> FiniteModel:
+        rng, pairs = self.rng, len(counts.visits)
+        if not self.explores:
+            return counts.model(counts.shares, counts.means, np.zeros(counts.shape))
+        size = max(
+            self.prize * counts.means.max(initial=0), max(self.prize, _HORIZONS / (1 - self.discount)) * counts.unit
+        )
+        prizes = size * (1 + np.abs(rng.standard_normal(counts.shape)))
+        seen, unseen = rng.standard_gamma(counts.counts), rng.standard_gamma(counts.concentration, pairs)
+        totals = np.bincount(counts.pair, seen, pairs) + unseen
+        rewards = counts.means + np.sqrt(counts.reward_variances / counts.counts) * rng.standard_normal(len(seen))
+        model = counts.model(seen / totals[counts.pair], rewards, prizes)
+        # An unseen outcome is a new state, with its prize, less and less often. Otherwise it is any known state.
+        unseen, novel = unseen / totals, 1 / (1 + counts.visits)
+        model.rewards.ravel()[counts.places] += unseen * novel * prizes.ravel()[counts.places]
+        jumps = counts.places, rng.integers(counts.shape[0], size=pairs), unseen * (1 - novel)
+        joined = map(np.concatenate, zip((model.pair, model.after, model.chance), jumps, strict=True))
+        return FiniteModel(model.rewards, *joined)
+
+
+class _Counts:
+    """The tally, as arrays with an entry for each tried pair or for each of their outcomes."""
+
+    def __init__(self, experience: Experience, actions: int) -> None:
+        pairs, outcomes = experience.tally.pairs, experience.tally.outcomes
+        self.shape = (max(len(experience.sights), 1), actions)
+        self.places, self.visits = pairs["here"] * actions + pairs["action"][:, 0], pairs["visits"].astype(float)
+        self.pair, self.after, self.continues = outcomes["pair"], outcomes["after"], outcomes["continues"]
+        self.counts, self.means = outcomes["count"].astype(float), outcomes["mean"]
+        self.shares = self.counts / self.visits[self.pair]
+        # Each outcome's own variance, with the variance pooled over all of them as one more sample of it.
+        pooled = outcomes["squares"].sum() / max(self.counts.sum() - len(self.counts), 1)
+        self.reward_variances = (outcomes["squares"] + pooled) / self.counts
+        self.concentration = concentration(self.visits, len(self.counts))
+        sizes = np.abs(self.means[self.means != 0])
+        self.unit = float(np.median(sizes)) if len(sizes) else 1.0
+        self.forbidden = experience.sights.forbidden(np.arange(len(experience.sights)))
+
+    def table(self, by_pair: np.ndarray, elsewhere: np.ndarray | None = None) -> np.ndarray:
+        table = np.zeros(self.shape) if elsewhere is None else elsewhere.copy()
+        table.ravel()[self.places] = by_pair
+        return table
+
+    def model(self, chances: np.ndarray, rewards: np.ndarray, untried: np.ndarray) -> FiniteModel:
+        """From each outcome's chance and reward, and the value of each pair that has none."""
+        table = self.table(np.bincount(self.pair, chances * rewards, len(self.visits)), untried)
+        if self.forbidden is not None:
+            table[self.forbidden.numpy()] = -np.inf
+        return FiniteModel(table, self.places[self.pair], self.after, chances * self.continues)
+
+    def curves(self) -> dict[str, float]:
+        """The errors are those of leaving one visit out, which is what the model can expect of the next."""
+        steps = self.counts.sum()
+        return {
+            "model/state_error": float((self.counts == 1).sum() / steps),
+            "model/reward_error": float(np.sqrt(self.counts @ self.reward_variances / steps)),
+            "posterior/width": float(self.visits @ (1 + self.visits) ** -0.5 / steps),
+        }

@@ -1,0 +1,200 @@
+"""The posterior over a task with continuous states: weighted regression for its mean, and a bonus for its spread."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_voql.agents.psrl import equations as eq
+from neural_voql.agents.psrl.dynamics import REWARD, Dynamics, Facts
+from neural_voql.agents.psrl.rows import Rows
+from neural_voql.agents.psrl.settings import PSRLSettings
+from neural_voql.agents.psrl.states import StateCode
+from neural_voql.bonuses import Layout, Sampler, Sensitivity, make_bonus
+from neural_voql.bonuses.features import LinearFeatures
+from neural_voql.classes import Shape, make_oracle, trunk_factory
+from neural_voql.errors import UsageError
+from neural_voql.networks import grids_read_by, linear, mlp, smooth_mlp
+from neural_voql.regression import Regression, Training
+from neural_voql.regression.noise import noise_level
+from neural_voql.regression.ridge import ridge
+from neural_voql.spaces import Form, Points
+from neural_voql.state import Stateful
+
+UPDATES = 16
+"""Gradient steps in one fit of the oracle."""
+_NEWEST_SHARE, _ENDING_SHARE = 1 / 32, 1 / 16  # Of the rows of each fit.
+_FLOOR, _WEIGHT_FLOOR, _LEAST_WEIGHT = 0.03, 0.05, 1 / 400  # The floors are shares of a target's spread.
+_STATE_PRIOR, _ENDING_PRIOR, _ENDING_EVIDENCE, _MOST_EVIDENCE = 0.5, 1.0, 0.5, 1e8
+_FINAL_IMPORTANCE, _NOISE_IMPORTANCE = 0.3, 3e-3  # Noise can never be fitted away, so it must not steer the features.
+_MARGIN = 0.75  # Imagined states stay within this share of the data's extent beyond it.
+_CAUTION_DRAWS = 16
+_CHUNK = 1024
+
+
+class Posterior(Stateful):
+    """Each target is an exact linear trend, plus the oracle's fit of the rest, plus an error drawn from the bonus.
+
+    With `network="linear"` the trend is the whole mean and the error is linear too: Bayesian linear regression.
+    """
+
+    saved = ("oracle", "bonus", "facts", "rng")
+
+    def __init__(
+        self, form: Form, code: StateCode, width: int, settings: PSRLSettings, rng: np.random.Generator
+    ) -> None:
+        self.settings, self.code, (self.rng, oracle_rng) = settings, code, rng.spawn(2)
+        factory = trunk_factory(settings.network, settings.trunk, mlp)
+        self.exact, self.reads_images = (
+            factory is linear and settings.trunk == "auto",
+            bool(grids_read_by(factory, form)),
+        )
+        self.targets, inputs = code.size + 2, code.size + width
+        shape = Shape(form.followed_by(width) if self.reads_images else Form(inputs), 2 * self.targets + 1)
+        training = Training(settings.learning_rate, settings.weight_decay, settings.batch_size)
+        factory = smooth_mlp if factory is mlp else factory
+        self.oracle = make_oracle(settings.network, factory, settings.memories, shape, training, oracle_rng)
+        self.bonus = make_bonus(settings.bonus)
+        sampler = self.bonus.widths if isinstance(self.bonus, Sensitivity) else self.bonus
+        if not isinstance(sampler, Sampler):
+            raise UsageError(
+                f"PSRL draws whole functions, and the bonus {settings.bonus!r} gives only widths. Choose ensemble, "
+                "elliptical, sensitivity or none, or add the methods of neural_voql.bonuses.Sampler."
+            )
+        self.sampler = sampler
+        self.bonus.start(Layout(inputs, 1, self.targets + 1, self.exact), int(self.rng.integers(2**63)))
+        self.facts = Facts.blank(code.size, inputs)
+
+    def refit(self, rows: Rows, newest: int, fits: int, unit: float, bounds: Tensor) -> None:
+        """`newest` rows have not been fitted before. `bounds` are the least and greatest state that there can be."""
+        inputs, targets, counted = rows.inputs, rows.targets, rows.counted
+        mean = (targets * counted).sum(0) / counted.sum(0).clamp(min=1)
+        spread = (((targets - mean).square() * counted).sum(0) / counted.sum(0).clamp(min=1)).sqrt()
+        facts = self.facts = self._measured(rows, spread, unit, bounds)
+
+        levels = self._network(self.oracle.predict)(inputs)[:, self.targets : -1]
+        facts.trend = self._trend(rows, mean, self._weights(levels) * counted * facts.trend.shape[0])
+        residuals = targets - torch.addmm(facts.trend[-1], inputs, facts.trend[:-1])
+        for _ in range(fits):
+            self._fit(inputs, residuals, counted, rows.ended, newest)
+
+        fitted, levels, _ = self._network(self.oracle.snapshot())(inputs).split(self.targets, dim=1)
+        if not self.settings.weighted:
+            levels = ((levels * counted).sum(0) / counted.sum(0).clamp(min=1)).expand_as(levels)
+        facts.correction = torch.ones(self.targets)
+        facts.correction = eq.variance_correction((residuals - fitted).square(), facts.variances(levels), counted)
+        variances = facts.variances(levels)
+        facts.noise = float(variances[:, :REWARD].amax(1).quantile(0.9).sqrt())
+        evidence = self._evidence(variances) * counted * rows.stands_for[:, None]
+        if self.exact:
+            facts.trend = self._trend(rows, mean, evidence)
+        self._rebuild_bonus(inputs, torch.cat([evidence, _ENDING_EVIDENCE * rows.stands_for[:, None]], dim=1))
+
+    def draw(self, rng: np.random.Generator) -> Tensor:
+        """One draw of the error in every target and in the score for ending, as weights of the features."""
+        return self.sampler.sample(rng, 1)[:, 0, :, 0].T.contiguous() * self.facts.prior
+
+    def widths(self, inputs: Tensor) -> Tensor:
+        """The spread of the draws as a share of the prior's, averaged over the next state and the reward."""
+        return self.bonus.width(Points.standard(inputs))[:, : self.code.size + 1, 0].mean(1)
+
+    def model(self, errors: Tensor) -> Dynamics:
+        return self._dynamics(errors, cautious=False)
+
+    def best_guess(self, rng: np.random.Generator) -> Dynamics:
+        errors = self.sampler.sample(rng, _CAUTION_DRAWS)[self.code.size, 0] / _CAUTION_DRAWS**0.5
+        return self._dynamics(errors * (0 if self.exact else self.facts.stake), cautious=True)
+
+    def _dynamics(self, errors: Tensor, cautious: bool) -> Dynamics:
+        network = self._network(self.oracle.snapshot())
+        return Dynamics(self.facts, network, self.sampler.featurise, errors, cautious, folds=not self.exact)
+
+    def _measured(self, rows: Rows, spread: Tensor, unit: float, bounds: Tensor) -> Facts:
+        """New facts, with the scales of these rows. A model that was made earlier keeps the old ones."""
+        spread = torch.cat([spread[:REWARD].clamp(min=1e-4), spread[REWARD:].clamp(min=0.1 * unit)])
+        reward_prior = self.settings.prize * unit
+        ending_prior = _ENDING_PRIOR * bool(rows.ended.any())  # A task is taken to go on until it has been seen to end.
+        prior = torch.cat([_STATE_PRIOR * spread[:REWARD], torch.tensor([reward_prior, reward_prior, ending_prior])])
+
+        low, high = torch.cat([rows.states, rows.after[~rows.ended]]).aminmax(dim=0)
+        margin = _MARGIN * (high - low)
+        state_range = torch.stack([bounds[0].clamp(low - margin, low), bounds[1].clamp(high, high + margin)])
+        kinds = [rows.rewards[rows.ended == ended] for ended in (False, True)]
+        reward_range = torch.tensor([kind.aminmax() if len(kind) else (0.0, 0.0) for kind in kinds]).T.contiguous()
+        if self.exact:
+            reward_range = torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, 2)
+
+        endings, others = (max(float(rows.stands_for[rows.ended == ended].sum()), 1) for ended in (True, False))
+        drawn = max(_ENDING_SHARE, float(rows.ended.float().mean()))
+        oversampling = max(drawn / max(1 - drawn, _ENDING_SHARE) * others / endings, 1) if not rows.ended.all() else 1
+        old, stake = self.facts, unit + float(spread[REWARD])
+        return Facts(
+            _FLOOR * spread, old.correction, prior, old.trend, state_range, reward_range, oversampling, unit, stake
+        )
+
+    def _weights(self, levels: Tensor) -> Tensor:
+        """Inverse variances for the fit of the mean, at most 1, and bounded so that no row is ignored."""
+        if not self.settings.weighted:
+            return torch.ones_like(levels)
+        floor = (self.facts.alpha * (_WEIGHT_FLOOR / _FLOOR)).square()
+        return (floor / (floor + self.facts.variances(levels))).clamp_(min=_LEAST_WEIGHT)
+
+    def _evidence(self, variances: Tensor) -> Tensor:
+        prior, floor = self.facts.prior[:-1], self.facts.alpha.clone()
+        if not self.exact:
+            floor[REWARD:] = floor[REWARD:].clamp(min=eq.reward_doubt(self.facts.unit))
+        return eq.evidence(prior, variances.maximum(floor.square())).clamp_(max=_MOST_EVIDENCE)
+
+    def _trend(self, rows: Rows, mean: Tensor, weights: Tensor) -> Tensor:
+        features = LinearFeatures(rows.inputs.shape[1])
+        trend = ridge(features(rows.inputs), rows.targets - mean, weights) * features.count**-0.5
+        trend[-1] += mean
+        return trend
+
+    def _fit(self, inputs: Tensor, residuals: Tensor, counted: Tensor, ended: Tensor, newest: int) -> None:
+        count, size = len(inputs), UPDATES * self.settings.batch_size
+        picked = self.rng.integers(count, size=size)
+        fresh = int(_NEWEST_SHARE * size)
+        picked[-fresh:] = count - 1 - self.rng.integers(min(newest, count), size=fresh)
+        endings, share = np.flatnonzero(ended), float(ended.float().mean())
+        if 0 < share < _ENDING_SHARE:
+            extra = int((_ENDING_SHARE - share) / (1 - share) * size)
+            picked[:extra] = self.rng.choice(endings, extra)
+        distinct, here = (torch.from_numpy(part) for part in np.unique(picked, return_inverse=True))
+        points, rows = self._points(inputs[distinct], imagined=False), distinct[here]
+        self.oracle.admit(points, finite=False)
+        outputs = self.oracle.predict(points)[here, :, 0]
+        fitted, levels, score = outputs.split(self.targets, dim=1)
+        wanted, counted = residuals[rows], counted[rows]
+        noise = noise_level(wanted if self.exact else wanted - fitted, self.facts.alpha)
+        targets = torch.cat([wanted, noise, eq.ending_target(score, ended[rows, None])], dim=1)
+        weights = torch.cat([self._weights(levels) * counted, counted, torch.ones(size, 1)], dim=1)
+        importance = [1] * (self.targets - 1) + [_FINAL_IMPORTANCE] + [_NOISE_IMPORTANCE] * self.targets + [1]
+        resolution = torch.cat([self.facts.alpha, torch.full((self.targets + 1,), 0.5)])
+        columns = torch.zeros(size, 1, dtype=torch.int64)
+        targets = torch.where(weights > 0, targets, outputs)
+        problem = Regression(here, columns, targets, weights, outputs, torch.tensor(importance), resolution)
+        self.oracle.fit(points, problem, UPDATES)
+
+    def _rebuild_bonus(self, inputs: Tensor, evidence: Tensor) -> None:
+        self.bonus.clear()
+        for x, weights in zip(inputs.split(_CHUNK), evidence.split(_CHUNK), strict=True):
+            self.bonus.add(Points.standard(x), torch.zeros(len(x), dtype=torch.int64), weights)
+
+    def _points(self, inputs: Tensor, imagined: bool, code: StateCode | None = None) -> Points:
+        if self.reads_images:
+            size = self.code.size
+            inputs = torch.cat([(code or self.code).observations(inputs[:, :size]), inputs[:, size:]], dim=1)
+        return Points.standard(inputs, imagined)
+
+    def _network(self, predict: Callable[[Points], Tensor]) -> Callable[[Tensor], Tensor]:
+        code = self.code.frozen()
+
+        def network(inputs: Tensor) -> Tensor:
+            outputs = torch.cat([predict(self._points(x, True, code)) for x in inputs.split(_CHUNK)])[:, :, 0]
+            if self.exact:
+                outputs[:, : self.targets] = 0
+            return outputs
+
+        return network

@@ -1,0 +1,20 @@
+"""PSRL's settings."""
+
+from dataclasses import dataclass
+
+from neural_voql.agents.settings import AgentSettings
+from neural_voql.settings import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class PSRLSettings(AgentSettings):
+    discount: float = setting(
+        0.0, "the worth of a reward one step later; 0 infers it from the time limit", high=1, exclusive="high"
+    )
+    redraw: bool = setting(True, "refit and draw again within long episodes; false is the paper's rule")
+    prize: float = setting(15.0, "the prior's room for unseen rewards, in typical rewards", high=1e6, exclusive="low")
+    effort: float = setting(1.0, "multiplies the computation spent on fitting and solving", high=100, exclusive="low")
+    warmup: int = setting(50, "random actions before the first fit", low=1)
+    batch_size: int = setting(128, "transitions in each gradient step", low=16, high=2**16)
+    learning_rate: float = setting(8e-3, "AdamW's rate", exclusive="low")
+    weight_decay: float = setting(0.05, "AdamW's decay")

@@ -1,0 +1,98 @@
+"""The agent in the paper's form, and the two rivals that are this with parts removed."""
+
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from neural_voql.agents.base import Decide, Trail
+from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
+from neural_voql.agents.voql.episodic.learner import EpisodicLearner
+from neural_voql.agents.voql.settings import FLSVISettings, LSVIUCBSettings, VOQLSettings
+from neural_voql.agents.voql.values import ESTIMATES, OUTPUTS
+from neural_voql.spaces import Senses, Sight, Task
+
+
+class StepwiseEpisode(VOQLEpisode):
+    """`sigma` is the σ̄ of the pair just chosen. `total` is the return since the horizon last `began`."""
+
+    saved = (*VOQLEpisode.saved, "sigma", "total", "began")
+
+    def __init__(self, senses: Senses) -> None:
+        super().__init__(senses)
+        self.sigma, self.total, self.began = 1.0, 0.0, -1
+
+
+class EpisodicVOQL(VOQL):
+    """An episode that outlasts the horizon counts as several, each starting where the last one stopped."""
+
+    saved = (*VOQL.saved, "learner")
+    Episode = StepwiseEpisode
+    episode: StepwiseEpisode
+
+    def __init__(self, env: gym.Env[Any, Any] | Task, **settings: Any) -> None:
+        super().__init__(env, **settings)
+        self.learner = EpisodicLearner(self.senses, self.settings, self.horizon, self.rng)
+        self.values: np.ndarray | None = None
+        """The best guess, f₁, f₂ and f₋₂ of each action where one was last chosen, in the units of the rewards."""
+        self._curves: dict[str, float] = {}
+
+    def metrics(self) -> dict[str, float]:
+        counts = {"fit/refits": self.learner.refits, "scale/return_bound": self.learner.returns.bound}
+        return self._curves | counts | self._switching(self._threshold())
+
+    def trail(self, most: int) -> Trail:
+        """Repeats are merged as they arrive, so each distinct transition stands at its first time."""
+        times, points, actions, widths = self.learner.first_visits(most)
+        return Trail(times, points, np.array([self.senses.choices.vector([action]) for action in actions]), widths)
+
+    def _choose(self, sight: Sight) -> None:
+        episode, learner, h = self.episode, self.learner, self.episode.length % self.horizon
+        learner.require_room()
+        if h == 0 and episode.began != episode.length:
+            learner.begin_episode()
+            episode.began, episode.total, episode.switched, self._best = episode.length, 0.0, False, None
+        found = learner.estimates_at(h, sight)
+        peaks = found.values[0].max(1).tolist()
+        episode.action = self.senses.choices.best(found.values[0, self._guide(peaks, self._threshold())], self.rng)
+        episode.here, episode.sigma = learner.slot(sight), learner.sigma_bar(found, int(episode.action[0]))
+        self.values = found.values[0] * learner.returns.bound
+        if h == 0:
+            self._curves = {f"value/{OUTPUTS[k]}": peaks[k] * learner.returns.bound for k in range(ESTIMATES)}
+            self._curves["weights/sigma"] = episode.sigma * learner.returns.bound
+
+    def _learn(self, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+        episode, learner = self.episode, self.learner
+        episode.total += reward
+        learner.returns.admit(reward, episode.total, self.steps)
+        self._count_switch()
+        h, action = (episode.length - 1) % self.horizon, int(episode.action[0])
+        learner.add(h, episode.here, action, reward, learner.slot(after), not terminated, episode.sigma)
+        return False
+
+    def _best_guess(self) -> Decide:
+        guess, choices, horizon = self.learner.best_guesses(), self.senses.choices, self.horizon
+
+        def decide(sight: Sight, notes: dict[str, int]) -> list[float]:
+            notes["step"] = notes.get("step", -1) + 1
+            return choices.best(guess(notes["step"] % horizon, sight), forbidden=sight.forbidden)
+
+        return decide
+
+    def _threshold(self) -> float:
+        """`switch` scales u from its default."""
+        return self.learner.constants.threshold * self.settings.switch / VOQLSettings.switch
+
+
+class FLSVI(EpisodicVOQL):
+    """F-LSVI. The keywords are `VOQLSettings`' fields, and `horizon` defaults to the time limit."""
+
+    name: ClassVar[str] = "f-lsvi"
+    Settings = FLSVISettings
+
+
+class LSVIUCB(EpisodicVOQL):
+    """LSVI-UCB. The keywords are `VOQLSettings`' fields, and `horizon` defaults to the time limit."""
+
+    name: ClassVar[str] = "lsvi-ucb"
+    Settings = LSVIUCBSettings

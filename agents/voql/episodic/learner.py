@@ -1,0 +1,197 @@
+"""Algorithm 1, apart from acting. Values are in units of the bound on returns."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from neural_voql.agents.voql import equations as eq
+from neural_voql.agents.voql.episodic.constants import Constants, largest_delta, misfit, practical, theoretical
+from neural_voql.agents.voql.episodic.returns import ReturnRange
+from neural_voql.agents.voql.episodic.steps import linear_dimension, make_step
+from neural_voql.agents.voql.settings import VOQLSettings
+from neural_voql.agents.voql.values import BEST, ESTIMATES, F1, F2, F_MINUS_2
+from neural_voql.errors import UsageError
+from neural_voql.experience.sights import Sights
+from neural_voql.spaces import Points, Scaler, Senses, Sight
+from neural_voql.state import State, Stateful
+
+G = ESTIMATES
+"""The output that fits the second moment."""
+_LARGEST_VARIANCE = 4.0
+_NEW_SHARE, _FIRST_SIGHTS = 0.75, 32
+_NEVER = 2**62  # The lifetime of a stored sight: the paper keeps all of its data.
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Each has the shape (points, k, actions)."""
+
+    fits: np.ndarray
+    widths: np.ndarray
+    """D under the weights, and under equal ones."""
+    values: np.ndarray
+    """The best guess, f₁, f₂ and f₋₂; −∞ where the action mask rules an action out."""
+
+
+class EpisodicLearner(Stateful):
+    saved = ("sights", "scaler", "returns", "episode", "fitted_for", "refits", "stale", "scaled_at", "added")
+
+    def __init__(self, senses: Senses, settings: VOQLSettings, horizon: int, rng: np.random.Generator) -> None:
+        if len(senses.choices.sizes) > 1:
+            raise UsageError("With a horizon, actions must have one dimension, or at most 32 combinations.")
+        self.settings, self.form, self.dimension = settings, senses.form, linear_dimension(senses, settings)
+        self.strict, self.horizon = settings.constants == "theory", horizon
+        if self.strict:
+            _require_covered(settings, self.dimension, horizon)
+        self.sights, self.scaler = Sights(senses.form, senses.choices.columns, room=0), Scaler(senses.form)
+        self.returns = ReturnRange(settings.return_bound, self.strict)
+        self.episode = self.refits = self.scaled_at = self.added = 0
+        self.fitted_for, self.stale = 1, False
+        self.constants = self._constants()
+        self.steps = [make_step(senses, settings, horizon, self.constants.ridge, own) for own in rng.spawn(horizon)]
+
+    @property
+    def finite(self) -> bool:
+        """Whether sights repeat, so that each can be a memory. The first few are given the benefit of the doubt."""
+        return len(self.sights) <= min(self.settings.memories, _NEW_SHARE * self.added + _FIRST_SIGHTS)
+
+    def begin_episode(self) -> None:
+        """Lines 6 to 17: refit every step's functions, from the last step to the first."""
+        self.episode += 1
+        if not self.stale:
+            return
+        if not self.dimension and self.added >= 2 * self.scaled_at:
+            self._restandardise()
+        self.fitted_for, self.refits, self.stale = self.episode, self.refits + 1, False
+        self.constants = self._constants()
+        for h in reversed(range(self.horizon)):
+            if len(self.steps[h].ledger):
+                self._regress(h)
+
+    def estimates(self, h: int, points: Points, forbidden: np.ndarray | None) -> Estimates:
+        step, constants, floor = self.steps[h], self.constants, self.returns.floor
+        fits, widths = step.fits.predictor(frozen=False)(points), step.measure.widths(points)
+        b1 = self.settings.optimism * constants.radius1 * widths[:, 0] + constants.epsilon
+        b2 = self.settings.optimism * constants.radius2 * widths[:, 1] + constants.epsilon
+        values = np.empty((len(points), ESTIMATES, fits.shape[2]))
+        values[:, BEST] = fits[:, BEST].clip(floor, 1)
+        values[:, F1] = eq.optimistic(fits[:, F1], b1, ceiling=1)
+        values[:, F2] = eq.overly_optimistic(fits[:, F2], b1, b2, ceiling=1)
+        values[:, F_MINUS_2] = eq.overly_pessimistic(fits[:, F_MINUS_2], b2, floor)
+        return Estimates(fits, widths, values if forbidden is None else np.where(forbidden[:, None], -np.inf, values))
+
+    def estimates_at(self, h: int, sight: Sight) -> Estimates:
+        point = Points.of(self.form.merged(sight.frames[None]), self.scaler)
+        size = min(self.dimension, self.form.size)
+        if self.strict and np.linalg.norm(point.raw.reshape(-1, size), axis=1).max() > 1 + 1e-6:
+            raise UsageError("The theory needs features no longer than 1, and an observation is longer. Scale them.")
+        return self.estimates(h, point, None if sight.forbidden is None else sight.forbidden[None])
+
+    def sigma_bar(self, found: Estimates, action: int) -> float:
+        """Lines 21 to 24, and Eq. 12: the σ̄ of the pair that is about to be taken. It never changes afterwards."""
+        constants = self.constants
+        if not self.settings.weighted:
+            return constants.equal_sigma
+        fits, widths, values = (part[:, :, action].T for part in (found.fits, found.widths, found.values))
+        estimate = fits[G] - fits[F_MINUS_2] ** 2 + misfit(constants) + (self.episode == 1) * _LARGEST_VARIANCE
+        variance = eq.variance_bound(estimate, widths[1], constants.hidden, _LARGEST_VARIANCE)
+        gap = values[F2] - values[F_MINUS_2]
+        return float(eq.sigma_bar(variance, gap, widths[0], constants.alpha, constants.per_gap, constants.per_width)[0])
+
+    def slot(self, sight: Sight) -> int:
+        return self.sights.slot(sight, 0, _NEVER)
+
+    def add(self, h: int, here: int, action: int, reward: float, after: int, continues: bool, sigma: float) -> None:
+        step, weight = self.steps[h], sigma**-2
+        step.ledger.add(here, action, reward, after, continues and h + 1 < self.horizon, weight, self.added + 1)
+        self.stale |= step.absorb(
+            self._points(np.array([here])), np.array([action]), np.array([[weight, 1.0]]), self.finite
+        )
+        self.added += 1
+
+    def require_room(self) -> None:
+        frames, settings = self.sights.frames, self.settings
+        if len(frames) >= min(settings.capacity, settings.storage * 2**30 / frames.row_bytes):
+            raise UsageError(
+                "With a horizon all data is kept, and it is full. Raise capacity and storage in config.toml."
+            )
+
+    def best_guesses(self) -> Callable[[int, Sight], np.ndarray]:
+        """The bonus-free values of each action at a step, which later fits leave alone."""
+        predictors, scaler = [step.fits.predictor(frozen=True) for step in self.steps], copy.copy(self.scaler)
+        return lambda h, sight: predictors[h](Points.of(self.form.merged(sight.frames[None]), scaler))[0, BEST]
+
+    def first_visits(self, most: int) -> tuple[np.ndarray, Points, np.ndarray, np.ndarray]:
+        """The times, points, actions and widths of at most this many distinct transitions, in order."""
+        found = []
+        for step in self.steps:
+            if len(step.ledger):
+                here, actions, *_ = step.ledger.columns()
+                widths = step.measure.widths(self._points(here))[np.arange(len(here)), 0, actions]
+                found.append((step.ledger.table["first"], here, actions, widths * self.constants.ridge**0.5))
+        times, slots, actions, widths = map(np.concatenate, zip(*found, strict=True))
+        order = times.argsort()[:: len(times) // most + 1]
+        return times[order], self._points(slots[order]), actions[order], widths[order]
+
+    def state_dict(self) -> State:
+        return super().state_dict() | {"steps": [step.state_dict() for step in self.steps]}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        for step, stored in zip(self.steps, state["steps"], strict=True):
+            step.load_state_dict(stored)
+        self.constants = self._constants()
+
+    def _regress(self, h: int) -> None:
+        """The targets are r + max f(x′) for each of the four functions, and the square of that of f₂."""
+        ledger, bound = self.steps[h].ledger, self.returns.bound
+        (here, actions, after, continues), weights = ledger.columns(), ledger.table["weights"]
+        weighted, plain = (ledger.table["rewards"] / weights / bound).T
+        targets = np.zeros((len(here), G + 1))
+        if h + 1 < self.horizon:
+            slots, places = np.unique(after, return_inverse=True)
+            forbidden = self.sights.forbidden(slots)
+            found = self.estimates(h + 1, self._points(slots), None if forbidden is None else forbidden.numpy())
+            targets[:, :G] = found.values.max(2)[places] * continues[:, None]
+        targets[:, G] = ledger.table["squares"] / weights[:, 1] / bound**2 + targets[:, F2] * (
+            2 * plain + targets[:, F2]
+        )
+        targets[:, :F2] += weighted[:, None]
+        targets[:, F2:G] += plain[:, None]
+        self.steps[h].fits.fit(self._points(here), actions, targets, weights, self.finite)
+
+    def _points(self, slots: np.ndarray) -> Points:
+        return self.sights.points(slots, self.scaler)
+
+    def _constants(self) -> Constants:
+        settings = self.settings
+        if not self.strict:
+            return practical(self.fitted_for)
+        delta = settings.delta or largest_delta(settings.episodes + 1, self.horizon)
+        return theoretical(self.fitted_for, settings.episodes, self.horizon, self.dimension, delta)
+
+    def _restandardise(self) -> None:
+        """A network's inputs are standardised again as the data doubles, and its bonus is rebuilt on the new ones."""
+        self.scaler.fit(self.sights.sample())
+        self.scaled_at = self.added
+        for step in self.steps:
+            if step.bonus and len(step.ledger):
+                step.bonus.bonus.clear()
+                here, actions, *_ = step.ledger.columns()
+                step.absorb(self._points(here), actions.copy(), step.ledger.table["weights"], self.finite)
+
+
+def _require_covered(settings: VOQLSettings, dimension: int, horizon: int) -> None:
+    if not dimension or settings.bonus not in ("auto", "elliptical") or not settings.weighted or settings.optimism != 1:
+        raise UsageError(
+            "The theory's constants are known for the linear class, of which a table is one, with the elliptical "
+            "bonus, the weights and an optimism of 1. Choose those, or constants='practical'."
+        )
+    if not settings.episodes:
+        raise UsageError("The theory's constants depend on the number of episodes. Set episodes.")
+    if settings.delta >= largest_delta(settings.episodes, horizon):
+        raise UsageError(
+            f"Theorem 6 needs a delta below {largest_delta(settings.episodes, horizon):.3g} here. Lower it."
+        )

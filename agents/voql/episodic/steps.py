@@ -1,0 +1,89 @@
+"""Builds what each step of the episode has of its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neural_voql.agents.voql.episodic.functions import WEIGHTING, BonusWidths, Fits, LinearClass, OracleFits, Widths
+from neural_voql.agents.voql.episodic.ledger import Ledger
+from neural_voql.agents.voql.settings import VOQLSettings
+from neural_voql.bonuses import Layout, Sensitivity, make_bonus
+from neural_voql.classes import Shape, bonus_for, default_trunk, make_oracle, trunk_factory
+from neural_voql.errors import UsageError
+from neural_voql.regression import Training
+from neural_voql.spaces import Points, Senses
+from neural_voql.spaces.limits import require_within
+from neural_voql.state import Stateful
+
+_AUTOMATIC_TABLE = 128  # Up to this many states, the linear class on their one-hot codes is the quickest table.
+_MATRIX_VALUES = 2**27
+
+
+@dataclass
+class Step(Stateful):
+    """A linear class is always told of new rows, since its fit needs Σ; a `bonus` may take over its widths."""
+
+    saved = ("ledger", "fits", "bonus")
+
+    ledger: Ledger
+    fits: Fits
+    bonus: BonusWidths | None
+    lazy: Sensitivity | None = None
+
+    @property
+    def measure(self) -> Widths:
+        measure = self.bonus or self.fits
+        assert isinstance(measure, BonusWidths | LinearClass)
+        return measure
+
+    def absorb(self, points: Points, actions: np.ndarray, weights: np.ndarray, finite: bool) -> bool:
+        """Let the widths take in new rows, and say whether that calls for a refit."""
+        before = self.lazy and self.lazy.version()
+        if isinstance(self.fits, OracleFits):
+            self.fits.oracle.admit(points, finite)  # A new memory has to exist before it can gather weight.
+        elif self.bonus and isinstance(self.fits, LinearClass):
+            self.fits.add(points, actions, weights)
+        self.measure.add(points, actions, weights)
+        return not self.lazy or self.lazy.version() != before
+
+
+def linear_dimension(senses: Senses, settings: VOQLSettings) -> int:
+    """The number of weights of each step's function if the class is linear, and otherwise 0."""
+    size, actions = senses.form.size, senses.choices.columns
+    is_table = senses.encode.count() == size <= _AUTOMATIC_TABLE
+    if not (settings.network == "linear" or (settings.network == "auto" and (is_table or settings.action_features))):
+        if settings.action_features:
+            raise UsageError("action_features are the features of a linear class. Set network='linear'.")
+        return 0
+    if not settings.action_features:
+        return size * actions
+    shape = senses.encode.space.shape
+    if not shape or len(shape) != 2 or shape[0] != actions or settings.history > 1:
+        raise UsageError(f"action_features needs observations of the shape ({actions}, d), and no history.")
+    return shape[1]
+
+
+def make_step(senses: Senses, settings: VOQLSettings, horizon: int, ridge: float, rng: np.random.Generator) -> Step:
+    form, actions, dimension = senses.form, senses.choices.columns, linear_dimension(senses, settings)
+    network = "mcnn" if settings.network == "auto" and not dimension else settings.network
+    factory = trunk_factory(network, settings.trunk, default_trunk(form))
+    bonus = make_bonus(settings.bonus, lazy=True)
+    lazy = bonus if isinstance(bonus, Sensitivity) and bonus.lazy else None
+    if dimension:
+        size, blocks = (dimension, 1) if settings.action_features else (form.size, actions)
+        require_within(
+            2 * horizon * blocks * size**2, _MATRIX_VALUES, "The linear class", "matrix entries", "Use mcnn."
+        )
+        linear = LinearClass(form.size, actions, settings.action_features, ridge)
+        if settings.bonus in ("auto", "elliptical"):
+            return Step(Ledger(), linear, None)
+        bonus.start(Layout(size, blocks, weightings=2, linear=True), int(rng.integers(2**63)))
+        return Step(Ledger(), linear, BonusWidths(bonus, ridge, linear), lazy)
+    training = Training(settings.learning_rate, settings.weight_decay, settings.batch_size)
+    oracle = make_oracle(
+        network, factory, settings.memories, Shape(form, len(WEIGHTING), senses.choices), training, rng
+    )
+    bonus = lazy or bonus_for(oracle, bonus)  # A memory's own count would change at every visit.
+    bonus.start(Layout(form.size, actions, weightings=2), int(rng.integers(2**63)))
+    fits = OracleFits(oracle, settings.updates, settings.batch_size, rng)
+    return Step(Ledger(), fits, BonusWidths(bonus, ridge, None), lazy)

@@ -1,0 +1,127 @@
+"""The default form: one discounted function for all steps, refitted a little and often."""
+
+import copy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from neural_voql.agents.base import Decide, Trail
+from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
+from neural_voql.agents.voql.curves import curves
+from neural_voql.agents.voql.learner import Learner
+from neural_voql.agents.voql.loops import avoiding
+from neural_voql.agents.voql.values import BEST
+from neural_voql.bonuses import NoBonus
+from neural_voql.regression import at
+from neural_voql.spaces import Points, Senses, Sight, Task
+
+_REPEAT = 0.6
+
+
+class StationaryEpisode(VOQLEpisode):
+    """The action has earned `reward` in the `held` steps since it was chosen.
+
+    `novel` are the slots and actions that a finite task has tried for the first time since the last refit.
+    `taken` are the columns chosen at each slot, if the task hides some of its state.
+    """
+
+    saved = (*VOQLEpisode.saved, "held", "reward", "dithering", "novel", "taken")
+
+    def __init__(self, senses: Senses) -> None:
+        super().__init__(senses)
+        self.held, self.reward = 0, 0.0
+        self.dithering = False
+        self.novel: list[list[float]] = []
+        self.taken: dict[str, list[float]] = {}
+
+
+class StationaryVOQL(VOQL):
+    saved = (*VOQL.saved, "learner")
+    Episode = StationaryEpisode
+    episode: StationaryEpisode
+
+    def __init__(self, env: gym.Env[Any, Any] | Task, **settings: Any) -> None:
+        super().__init__(env, **settings)
+        self.learner = Learner(self.senses, self.settings, self.rng)
+
+    def metrics(self) -> dict[str, float]:
+        """The current value of each curve, by its TensorBoard tag."""
+        if self.learner.latest is None:
+            return {}
+        switching = self._switching(self.learner.threshold)
+        return curves(*self.learner.latest, self.learner.calibration.scales.alpha) | switching
+
+    def trail(self, most: int) -> Trail:
+        experience = self.learner.experience
+        numbers, slots, actions = experience.spaced(most)
+        points, moves = experience.points(slots), np.array([self.senses.choices.vector(action) for action in actions])
+        widths = at(self.learner.bonus.width(points), torch.arange(len(points)), torch.from_numpy(actions))[:, 0]
+        return Trail((numbers + 1) * self.steps // max(experience.added, 1), points, moves, widths.numpy())
+
+    def _choose(self, sight: Sight) -> None:
+        episode, choices = self.episode, self.senses.choices
+        if episode.held:
+            return
+        episode.here = self.learner.experience.slot(sight)
+        if not (episode.dithering and self.rng.random() < _REPEAT and choices.allows(episode.action, sight.forbidden)):
+            episode.dithering = self.rng.random() < self._dither()
+            episode.action = choices.random(self.rng, sight.forbidden) if episode.dithering else self._optimistic(sight)
+
+    def _learn(self, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+        episode, learner = self.episode, self.learner
+        episode.reward, episode.held = episode.reward + reward, episode.held + 1
+        self._count_switch()
+        holds = not ended and episode.held < learner.calibration.hold
+        if holds and self.senses.choices.allows(episode.action, after.forbidden):
+            return False
+        earned, follows, episode.reward, episode.held = episode.reward, episode.length > episode.held, 0.0, 0
+        if learner.learn(episode.here, episode.action, earned, learner.experience.slot(after), terminated, follows):
+            episode.novel = []
+            return True
+        if learner.calibration.finite and learner.experience.tally.visits(episode.here, episode.action) == 1:
+            episode.novel.append([episode.here, *episode.action])
+        return False
+
+    def _best_guess(self) -> Decide:
+        predict, scaler = self.learner.oracle.snapshot(), copy.copy(self.learner.experience.scaler)
+        form, choices = self.senses.form, self.senses.choices
+        avoids_loops, discount = self.learner.avoids_loops, self.settings.discount
+
+        def decide(sight: Sight, notes: dict[int, list[float]]) -> list[float]:
+            point = Points.of(form.merged(sight.frames[None]), scaler)
+            values = predict(point).numpy()[0, BEST]
+            if not avoids_loops:
+                return choices.best(values, forbidden=sight.forbidden)
+            taken = notes.setdefault(int(point.keys[0]), [])
+            action = choices.best(avoiding(values, taken, discount), forbidden=sight.forbidden)
+            taken += action
+            return action
+
+        return decide
+
+    def _dither(self) -> float:
+        """The chance of a random action. None is taken where one slip can spoil a long path, and the bonus is large."""
+        task = self.learner.calibration
+        if not task.measured_at:
+            return 1.0
+        deliberate = (task.finite or task.sparse) and not isinstance(self.learner.bonus, NoBonus)
+        return 0.0 if deliberate else self.settings.dither
+
+    def _optimistic(self, sight: Sight) -> list[float]:
+        """Greedy on what Eq. 9 says. Ties are broken at random."""
+        values = self.learner.values_at(sight)
+        estimates: np.ndarray = values.estimates.numpy()[
+            0, self._guide(values.peaks[0].tolist(), self.learner.threshold)
+        ]
+        # A novel pair still has its whole bonus, so one that leads back here would be taken until the next refit.
+        for slot, *columns in self.episode.novel:
+            if slot == self.episode.here:
+                estimates[np.array(columns, np.int64)] -= self.learner.calibration.scales.ceiling
+        if not self.learner.avoids_loops:
+            return self.senses.choices.best(estimates, self.rng)
+        taken = self.episode.taken.setdefault(str(self.episode.here), [])
+        action = self.senses.choices.best(avoiding(estimates, taken, self.settings.discount), self.rng)
+        taken += action
+        return action

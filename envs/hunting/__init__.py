@@ -1,0 +1,1 @@
+"""A hunting game, after Section 3 of "Hunting Games"."""

@@ -1,0 +1,88 @@
+"""Stores what an agent saw: frames in their own dtypes, their stacks, and action masks."""
+
+from collections.abc import Callable
+from operator import xor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_voql.experience.observations import Observations
+from neural_voql.spaces import Form, Points, Scaler, Sight, fingerprint
+from neural_voql.state import Stateful
+
+_NO_MASK = -1
+_SAMPLED_VALUES = 2**26
+
+
+class Sights(Stateful):
+    """A sight's slot holds its key as an input, and the slots of its mask and of its frames. So a frame is stored
+    once, however many transitions, histories and masks it is part of.
+    """
+
+    saved = ("links", "frames", "masks")
+
+    def __init__(self, form: Form, columns: int, room: int) -> None:
+        self.form, self.columns = form, columns
+        # Where images share a frame with wider numbers, the frame is stored as its images and then the others' bytes.
+        self.narrow = np.zeros(form.frame_size, bool)
+        for start, stop in form.byte_runs if form.frame_dtype.itemsize > 1 else ():
+            self.narrow[start:stop] = True
+        self.narrow_count = int(self.narrow.sum())
+        packed = self._packed(np.zeros(form.frame_size, form.frame_dtype))
+        self.frames = Observations(len(packed), packed.dtype, room)
+        self.masks = Observations(max(-(-columns // 8), 1), np.dtype(np.uint8))
+        self.links = Observations(2 + form.history, np.dtype(np.int64))
+
+    def __len__(self) -> int:
+        return len(self.links)
+
+    def slot(self, sight: Sight, step: int, lifetime: int) -> int:
+        key, mask_key = self._keys(sight)
+        keys = [key] if len(sight.frames) == 1 else map(fingerprint, sight.frames)
+        frames = [
+            self.frames.slot(name, self._packed(frame), step, lifetime)
+            for name, frame in zip(keys, sight.frames, strict=True)
+        ]
+        mask = _NO_MASK
+        if sight.forbidden is not None:
+            mask = self.masks.slot(mask_key, np.packbits(sight.forbidden), step, lifetime)
+        return self.links.slot(key ^ mask_key, np.array([key, mask, *frames]), step, lifetime)
+
+    def finder(self) -> Callable[[Sight], int | None]:
+        """Looks up the slot that a sight has now, whatever is stored later."""
+        slots = {key: slot for slot, key in enumerate(self.links.table["key"].tolist())}
+        return lambda sight: slots.get(xor(*self._keys(sight)))
+
+    def points(self, slots: np.ndarray, scaler: Scaler) -> Points:
+        return Points(self.inputs, slots, scaler, self.links.table["value"][slots, 0])
+
+    def inputs(self, slots: np.ndarray) -> np.ndarray:
+        frames = self.frames.table["value"].take(self.links.table["value"][slots, 2:], axis=0)
+        if self.narrow_count:
+            packed, frames = frames, np.empty((*frames.shape[:2], self.form.frame_size), self.form.frame_dtype)
+            frames[..., self.narrow] = packed[..., : self.narrow_count]
+            frames[..., ~self.narrow] = packed[..., self.narrow_count :].copy().view(frames.dtype)
+        return self.form.merged(frames)
+
+    def sample(self) -> np.ndarray:
+        """All the inputs, or as many evenly spaced ones as are needed to measure their scale."""
+        return self.inputs(np.arange(0, len(self), len(self) * self.form.size // _SAMPLED_VALUES + 1))
+
+    def forbidden(self, slots: np.ndarray) -> Tensor | None:
+        """Of the shape (slots, columns), or None if no mask has ever ruled anything out."""
+        if not len(self.masks):
+            return None
+        masks = self.links.table["value"][slots, 1]
+        bits = self.masks.table["value"][masks] * (masks != _NO_MASK)[:, None]
+        return torch.from_numpy(np.unpackbits(bits, axis=1, count=self.columns).view(bool))
+
+    def _keys(self, sight: Sight) -> tuple[int, int]:
+        """Of its input and of its mask."""
+        mask_key = 0 if sight.forbidden is None else fingerprint(sight.forbidden)
+        return fingerprint(self.form.merged(sight.frames[None])[0]), mask_key
+
+    def _packed(self, frame: np.ndarray) -> np.ndarray:
+        if not self.narrow_count:
+            return frame
+        return np.concatenate([frame[self.narrow].astype(np.uint8), frame[~self.narrow].view(np.uint8)])

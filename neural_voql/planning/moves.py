@@ -1,0 +1,53 @@
+"""Actions as a model reads them, and the search for the best one."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from neural_voql.spaces import Choices
+
+
+class Moves:
+    """A move is an action as a vector: each group's choice one-hot, and then the dials.
+
+    The search tries each choice, and each dial at −1, 0 and 1, while the rest of the move stays as it was. So its cost
+    grows with the sum of the dimensions' sizes. A dial goes to the top of the parabola through its three scores, which
+    is exact where actions act linearly on a quadratic value and have a quadratic cost.
+    """
+
+    def __init__(self, choices: Choices) -> None:
+        self.choices, self.width = choices, choices.columns + choices.dials
+        axes, columns = torch.eye(self.width), choices.columns
+        probes = [torch.zeros(1, self.width), axes[columns:], -axes[columns:]] if choices.dials else []
+        self.changes = torch.cat([axes[:columns], *probes])
+        self.kept = torch.zeros_like(self.changes)
+        self.kept[:, :columns] = 1
+        self.kept[:columns, :columns] = choices.group_of[:, None] != choices.group_of
+
+    def encode(self, actions: Tensor) -> Tensor:
+        groups = len(self.choices.sizes)
+        chosen = torch.zeros(len(actions), self.choices.columns).scatter_(1, actions[:, :groups].long(), 1)
+        return torch.cat([chosen, actions[:, groups:].float()], dim=1)
+
+    def decode(self, move: Tensor) -> list[float]:
+        return self.choices.best(move.numpy()) + move[self.choices.columns :].tolist()
+
+    def first(self, count: int) -> Tensor:
+        """Moves for a search to start from."""
+        starts = [group.start for group in self.choices.groups] + [0] * self.choices.dials
+        return self.encode(torch.tensor([starts])).repeat(count, 1)
+
+    def search(self, score: Callable[[Tensor], Tensor], moves: Tensor, forbidden: Tensor | None = None) -> Tensor:
+        """Better moves. `score` maps candidates of the shape (n, k, width) to the shape (n, k)."""
+        scores, columns = score(torch.addcmul(self.changes, moves[:, None], self.kept)), self.choices.columns
+        if forbidden is not None:
+            scores[:, :columns].masked_fill_(forbidden, -torch.inf)
+        best = torch.zeros_like(moves)
+        for group in self.choices.groups:
+            best[:, group].scatter_(1, scores[:, group].argmax(1, keepdim=True), 1)
+        if self.choices.dials:
+            middle, up, down = scores[:, columns:].split([1, self.choices.dials, self.choices.dials], dim=1)
+            curvature = (2 * middle - up - down).clamp_(min=0)  # Where it is 0, the better end wins.
+            best[:, columns:] = ((up - down) / (2 * curvature)).nan_to_num_().clamp_(-1, 1)
+        return best

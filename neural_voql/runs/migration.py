@@ -1,0 +1,21 @@
+"""Brings the state in a checkpoint of an earlier format up to the present one."""
+
+import torch
+
+from neural_voql.state import State
+
+
+def from_format_1(state: State, fresh: State) -> None:
+    """Format 1 had VOQL alone, with one `Discrete` action, no masks and no history. `fresh` is a new agent's state."""
+    agent, experience = state["agent"], state["agent"]["learner"]["experience"]
+    blank, frames = fresh["learner"]["experience"], experience.pop("observations")
+    keys = frames["table"]["key"]
+    values = torch.stack([keys, torch.full_like(keys, -1), torch.arange(len(keys))], dim=1)
+    links = frames | {"table": frames["table"] | {"value": values}}
+    experience |= {"sights": blank["sights"] | {"frames": frames, "links": links}, "capacity": blank["capacity"]}
+    for table in (experience["rows"], experience["tally"]["pairs"]):
+        table["action"] = table["action"][:, None]
+    agent["learner"]["avoids_loops"] = False
+    agent["episode"] = fresh["episode"] | agent["episode"] | {"action": [agent["episode"]["action"]]}
+    agent["total_time"] = None
+    state["loop"] |= {"actions": [[[action]] for action in state["loop"]["actions"]], "began": None}

@@ -1,0 +1,62 @@
+"""An action as learners see it: one choice in each of a few groups."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Every option of every group has a column. An action names one column for each group, and then gives `dials`
+    more numbers, each between −1 and 1.
+    """
+
+    sizes: tuple[int, ...]
+    dials: int = 0
+
+    @cached_property
+    def columns(self) -> int:
+        return sum(self.sizes)
+
+    @cached_property
+    def groups(self) -> list[slice]:
+        return [slice(*run) for run in pairwise([0, *accumulate(self.sizes)])]
+
+    @cached_property
+    def group_of(self) -> Tensor:
+        return torch.repeat_interleave(torch.tensor(self.sizes, dtype=torch.int64))
+
+    def peak(self, values: Tensor) -> Tensor:
+        """The value of the best action, where an action's value is the mean of its columns on the last axis."""
+        if len(self.sizes) == 1:
+            return values.amax(-1)
+        return torch.stack([part.amax(-1) for part in values.split(self.sizes, -1)]).mean(0)
+
+    def best(
+        self, values: np.ndarray, rng: np.random.Generator | None = None, forbidden: np.ndarray | None = None
+    ) -> list[float]:
+        """The best allowed column of each group. A tie goes to the first, or with a generator to a random one."""
+        values = values if forbidden is None else np.where(forbidden, -np.inf, values)
+        chosen: list[float] = []
+        for group in self.groups:
+            tied = np.flatnonzero(values[group] == values[group].max())
+            chosen.append(group.start + int(tied[0] if rng is None or len(tied) == 1 else rng.choice(tied)))
+        return chosen
+
+    def random(self, rng: np.random.Generator, forbidden: np.ndarray | None) -> list[float]:
+        """Any action that is allowed. Each dial is at one of its ends a third of the time."""
+        columns = self.best(np.zeros(self.columns), rng, forbidden)
+        return columns + (rng.standard_normal(self.dials).clip(-1, 1).tolist() if self.dials else [])
+
+    def vector(self, action: list[float]) -> np.ndarray:
+        """Each group's choice one-hot, and then the dials."""
+        vector, groups = np.zeros(self.columns + self.dials, np.float32), len(self.sizes)
+        vector[np.array(action[:groups], np.int64)], vector[self.columns :] = 1, action[groups:]
+        return vector
+
+    def allows(self, action: list[float], forbidden: np.ndarray | None) -> bool:
+        return forbidden is None or not any(forbidden[int(column)] for column in action[: len(self.sizes)])

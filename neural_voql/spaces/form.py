@@ -1,0 +1,85 @@
+"""The layout of an encoded observation."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from gymnasium import spaces
+
+_LEAST_SIDE, _MOST_COLOURS = 4, 4
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A run of values that is an image, or any other array of two or three dimensions."""
+
+    start: int
+    stored_shape: tuple[int, int, int]
+    channels_last: bool
+    is_image: bool
+    """Whether convolutions suit it by default. A flat table of floats is more often a list of features."""
+
+    @staticmethod
+    def of(space: spaces.Space, start: int) -> "Grid | None":
+        if not isinstance(space, spaces.Box | spaces.MultiBinary) or len(space.shape) < 2:
+            return None
+        shape = [side for side in space.shape if side > 1] if len(space.shape) > 3 else space.shape
+        if len(shape) == 2:
+            is_image = min(shape) >= _LEAST_SIDE and space.dtype is not None and space.dtype.kind != "f"
+            return Grid(start, (1, shape[0], shape[1]), False, is_image)
+        if len(shape) != 3:
+            return None
+        first, middle, last = shape
+        if (first == middle) != (middle == last) and middle > _MOST_COLOURS:
+            channels_last = first == middle  # The square is the picture, even if it has more channels than rows.
+        else:
+            channels_last = last <= first
+        is_image = min(middle, first if channels_last else last) >= _LEAST_SIDE
+        return Grid(start, (first, middle, last), channels_last, is_image)
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.stored_shape))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Channels, height and width."""
+        first, middle, last = self.stored_shape
+        return (last, first, middle) if self.channels_last else self.stored_shape
+
+
+@dataclass(frozen=True)
+class Form:
+    """A frame is one flat observation. An input is the latest of `history` frames, then each one's change."""
+
+    frame_size: int
+    frame_dtype: np.dtype = np.dtype(np.float32)  # noqa: RUF009 (a dtype is immutable)
+    grids: tuple[Grid, ...] = ()
+    byte_runs: tuple[tuple[int, int], ...] = ()
+    """The starts and ends of the parts that are stored in one byte for each value."""
+    history: int = 1
+    extra: int = 0
+    """Values that follow the frames in an input, such as an action."""
+
+    @property
+    def size(self) -> int:
+        return self.frame_size * self.history + self.extra
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.frame_dtype if self.history == 1 else np.result_type(self.frame_dtype, np.float32)
+
+    def merged(self, frames: np.ndarray) -> np.ndarray:
+        """Inputs from frames of the shape (n, history, frame size), the newest first.
+
+        Successive frames are nearly alike. Their differences, once standardised, show a velocity at full size.
+        """
+        if self.history == 1:
+            return frames[:, 0]
+        merged = frames.astype(self.dtype)
+        merged[:, 1:] = merged[:, :-1] - merged[:, 1:]
+        return merged.reshape(len(frames), self.history * self.frame_size)
+
+    def followed_by(self, extra: int) -> "Form":
+        """Standardised inputs with `extra` more values."""
+        return replace(self, frame_dtype=np.dtype(np.float32), byte_runs=(), extra=extra)

@@ -1,0 +1,64 @@
+"""Walks through nested spaces."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+
+from neural_voql.spaces.limits import NESTING, require_within
+
+CONTAINERS = (spaces.Dict, spaces.Tuple, spaces.OneOf)
+ABSENT = object()
+
+
+def parts(space: gym.Space[Any], where: str) -> list[tuple[Any, gym.Space[Any], str]]:
+    """The key, the space and the name of each part of a container."""
+    assert isinstance(space, CONTAINERS)
+    items = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+    return [(key, part, f"{where}[{key!r}]") for key, part in items]
+
+
+def leaves(space: gym.Space[Any], where: str, depth: int = 0) -> Iterator[tuple[gym.Space[Any], str]]:
+    """Each part that holds no other, with its name. A `OneOf` starts with a `Discrete` that says which is meant."""
+    require_within(
+        depth, NESTING, f"The {where.partition('[')[0]} space", "levels or more", "Flatten it with a wrapper."
+    )
+    if not isinstance(space, CONTAINERS):
+        yield space, where
+        return
+    if isinstance(space, spaces.OneOf):
+        yield spaces.Discrete(len(space.spaces)), where
+    for _, part, name in parts(space, where):
+        yield from leaves(part, name, depth + 1)
+
+
+def leaf_values(space: gym.Space[Any], value: Any) -> list[Any]:
+    """A value's parts in the order of `leaves`. Those of the options that a `OneOf` did not take are `ABSENT`."""
+    if isinstance(space, spaces.OneOf):
+        taken, option = value
+        found = [taken]
+        for index, part in enumerate(space.spaces):
+            found += leaf_values(part, option) if index == taken else [ABSENT for _ in leaves(part, "")]
+        return found
+    if not isinstance(space, CONTAINERS):
+        return [value]
+    if isinstance(space, spaces.Tuple) and len(value) != len(space.spaces):
+        raise ValueError(f"a tuple has {len(value)} parts in place of {len(space.spaces)}")
+    return [leaf for key, part, _ in parts(space, "") for leaf in leaf_values(part, value[key])]
+
+
+def assemble(space: gym.Space[Any], values: Iterator[Any]) -> Any:
+    """The inverse of `leaf_values`."""
+    if not isinstance(space, CONTAINERS):
+        return next(values)
+    taken = next(values) if isinstance(space, spaces.OneOf) else None
+    built = {key: assemble(part, values) for key, part, _ in parts(space, "")}
+    if taken is not None:
+        return taken, built[taken]
+    return built if isinstance(space, spaces.Dict) else tuple(built.values())
+
+
+def is_text(space: gym.Space[Any]) -> bool:
+    """True of `Text`, and of other libraries' spaces of strings, such as MiniGrid's missions."""
+    return space.dtype is not None and space.dtype.kind == "U"

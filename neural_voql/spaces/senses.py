@@ -1,0 +1,56 @@
+"""What an agent or a policy has before it at one step."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neural_voql.errors import UsageError
+from neural_voql.spaces.actions import Actions
+from neural_voql.spaces.encoding import Encoder
+from neural_voql.spaces.task import Task
+
+_COUNTABLE = 8192
+
+
+@dataclass(frozen=True)
+class Sight:
+    frames: np.ndarray
+    """The latest encoded observations, the newest first. The first of an episode stands in for those before it."""
+    forbidden: np.ndarray | None = None
+    """The columns that the action mask rules out."""
+
+
+class Senses:
+    """Checks and encodes an observation and its action mask. It keeps nothing from step to step.
+
+    With a history that `recalls` actions, each frame ends with the action that led to it.
+    """
+
+    def __init__(self, task: Task, history: int, bins: int, recalls: bool = False) -> None:
+        self.actions = Actions(task.action_space, bins)
+        self.choices = self.actions.choices
+        self.tail = self.choices.columns + self.choices.dials if recalls and history > 1 else 0
+        self.encode = Encoder(task.observation_space, history, self.tail)
+        self.form = self.encode.form
+        self.countable = self.encode.count() <= _COUNTABLE ** (1 / history) and not self.choices.dials
+        """Whether the spaces alone show that a table could hold the task."""
+
+    def __call__(
+        self, observation: Any, info: Any, earlier: np.ndarray, action: list[float], when: str, last: bool = False
+    ) -> Sight:
+        """The episode's `earlier` frames and its `action` led here. No action follows its `last` sight."""
+        frames, history = self.encode(observation, when)[None], self.form.history
+        if self.tail and len(earlier):
+            frames[0, -self.tail :] = self.choices.vector(action)
+        if history > 1:
+            frames = np.concatenate([frames, earlier[: history - 1]]) if len(earlier) else frames.repeat(history, 0)
+        forbidden = self.actions.forbidden(info, when)
+        if self.actions.leaves_a_choice(forbidden):
+            return Sight(frames, forbidden)
+        if not last:
+            raise UsageError(f"The action_mask {when} allows no action. Allow one, or end the episode there.")
+        return Sight(frames)
+
+    def no_frames(self) -> np.ndarray:
+        return np.zeros((0, self.form.frame_size), self.form.frame_dtype)

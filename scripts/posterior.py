@@ -1,0 +1,71 @@
+"""PSRL with its defaults beside tuned SAC, TQC and PPO. docs/benchmark.md has the method."""
+
+import argparse
+from collections.abc import Iterator
+
+import gymnasium as gym
+from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table
+from ours import train_agent
+from peers import ZOO, import_peer, train_peer
+from referee import Goal, Referee
+
+import neural_voql as nv
+
+GOALS = {
+    "Pendulum-v1": Goal(-200, 200, 2800),
+    "MountainCarContinuous-v0": Goal(90, 1000, 3000),
+    "CartPole-v1": Goal(475, 500, 10_000),
+    "Acrobot-v1": Goal(-100, 500, 13_000),
+    "MountainCar-v0": Goal(-110, 1000, 75_000),
+    "LunarLanderContinuous-v3": Goal(200, 2000),
+    "InvertedPendulum-v5": Goal(950, 500),
+    "Reacher-v5": Goal(-6, 500),
+}
+PEERS = {
+    "Pendulum-v1": ("PPO",),
+    "LunarLanderContinuous-v3": ("SBX SAC", "SBX TQC"),
+    "InvertedPendulum-v5": ("SBX SAC", "SBX TQC"),
+    "Reacher-v5": ("SBX SAC", "SBX TQC"),
+}
+OUR_BUDGET, PPO_BUDGET, OFF_POLICY_BUDGET = 24_000, 100_000, 24_000
+"""Where a seed is given up. A step of SAC or TQC takes 10 to 17 ms, so their runs are cut short."""
+
+
+def measure(task: str, learner: str, seed: int) -> Record:
+    goal = GOALS[task]
+    if learner == "PSRL":
+        algorithm, referee = nv.PSRL, Referee(gym.make(task), goal, seed, OUR_BUDGET)
+        train_agent(algorithm, gym.make(task), {}, seed, goal.interval, referee)
+    else:
+        budget = PPO_BUDGET if learner == "PPO" else OFF_POLICY_BUDGET
+        algorithm, referee = import_peer(learner), Referee(gym.make(task), goal, seed, budget)
+        train_peer(algorithm, lambda: gym.make(task), ZOO[learner.split()[-1], task], seed, goal.interval, referee)
+    return referee.result
+
+
+def jobs(options: argparse.Namespace) -> Iterator[Record]:
+    """Seed by seed, so that a change in the machine's speed touches every learner alike."""
+    for seed in seeds(options, 10):
+        for task in [task for task in GOALS if task in options.parts]:
+            for learner in ("PSRL", *PEERS.get(task, ())):
+                slow = learner != "PSRL" or task.startswith("LunarLander")
+                if seed in seeds(options, 5 if slow else 10):
+                    yield {"task": task, "learner": learner, "seed": seed}
+
+
+def main() -> None:
+    options = arguments(__doc__, "posterior", GOALS)
+    records, rows = run_all(measure, list(jobs(options)), options), []
+    for task, learner in dict.fromkeys((record["task"], record["learner"]) for record in records):
+        runs = select(records, task=task, learner=learner)
+        rows.append(
+            [task, learner, number(median(runs, "steps")), number(median(runs, "cpu")), every(runs, "steps", 1000)]
+        )
+    publish(
+        [table("Posterior sampling", ["task", "learner", "steps", "CPU s", "thousands of steps, by seed"], rows)],
+        options,
+    )
+
+
+if __name__ == "__main__":
+    main()

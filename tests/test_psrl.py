@@ -1,0 +1,245 @@
+"""PSRL's equations by hand, its posterior against exact ones, and the agent on tasks with known answers."""
+
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch import tensor
+from torch.testing import assert_close
+from toys import NETWORKS, Drip, Sign, quick, same_state, trained
+
+import neural_voql as nv
+from neural_voql.agents.psrl import equations as eq
+from neural_voql.agents.psrl.posterior import Posterior
+from neural_voql.agents.psrl.rows import Rows
+from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
+from neural_voql.agents.psrl.settings import PSRLSettings
+from neural_voql.agents.psrl.shaping import Shaping
+from neural_voql.agents.psrl.states import StateCode
+from neural_voql.spaces import Form
+from neural_voql.state import normal
+
+
+def test_the_equations_by_hand():
+    assert eq.ending_target(tensor([3.0, 0.2, 3, -3]), tensor([True, True, False, False])).tolist() == [3, 1, -1, -3]
+    assert_close(eq.ending_chance(tensor([-0.95, 0, 0.45, 2]), oversampling=3), tensor([0, 0.25, 0.5, 1]))
+    squares, counted = tensor([[1.0, 99], [3, 99], [50, 99]]), tensor([[1.0, 1], [1, 1], [0, 1]])
+    assert eq.variance_correction(squares, torch.ones(3, 2), counted).tolist() == [2, 4]
+    assert eq.evidence(tensor(3.0), tensor(0.5)) == 18
+    assert eq.concentration(np.array([np.e, np.e**2]), outcomes=5) == pytest.approx(1)
+
+
+def test_the_schedule():
+    def interval(steps, between):
+        return next(since for since in range(999) if refit_is_due(steps, since, between))
+
+    assert [interval(steps, False) for steps in (50, 1000, 10**6)] == [25, 100, 250]
+    assert interval(4000, True) == 100
+    assert [discount_for(limit) for limit in (None, 1000, 50, 3)] == [0.99, 0.99, 0.96, 0.9]
+
+
+def fitted(x, a, after, rewards, ended=None, fits=20, **settings):
+    rng, form = np.random.default_rng(0), Form(x.shape[1])
+    posterior = Posterior(form, StateCode(form, rng), a.shape[1], PSRLSettings(**settings), rng)
+    rows = Rows(x, a, rewards, after, torch.zeros(len(x), dtype=bool) if ended is None else ended, torch.ones(len(x)))
+    for _ in range(3):
+        posterior.refit(rows, len(x), fits, 1.0, tensor([[-torch.inf], [torch.inf]]).expand(2, x.shape[1]))
+    return posterior
+
+
+def draws(posterior, x, a, count):
+    """Of the shape (draws, points, the next state and then the reward)."""
+    rng = np.random.default_rng(1)
+    steps = [posterior.model(posterior.draw(rng))(x, a, None) for _ in range(count)]
+    return torch.stack([torch.cat([after, reward[:, None]], dim=1) for reward, after, _ in steps])
+
+
+@pytest.mark.parametrize("noise", [(0.2, 0.05, 0.5), (0.05, 0.4, 0.1)])
+def test_linear_draws_match_the_exact_posterior(noise):
+    rng, sigma = np.random.default_rng(2), tensor(noise)
+    inputs, probes = normal(rng, 1000, 3), normal(rng, 4, 3)
+    targets = inputs @ normal(rng, 3, 3) / 2 + 0.3 + sigma * normal(rng, 1000, 3)
+    posterior = fitted(inputs[:, :2], inputs[:, 2:], targets[:, :2], targets[:, 2], network="linear")
+    found = draws(posterior, probes[:, :2], probes[:, 2:], 1500)
+    design, queries = (torch.cat([x, torch.ones(len(x), 1)], dim=1) for x in (inputs, probes))
+    spread = queries @ torch.linalg.inv(design.T @ design) @ queries.T
+    mean = queries @ torch.linalg.lstsq(design, targets).solution
+    for k in range(3):
+        deviations = sigma[k] * spread.diag().sqrt()
+        assert ((found[..., k].mean(0) - mean[:, k]).abs() < 0.5 * deviations).all()
+        assert_close(found[..., k].std(0), deviations, rtol=0.15, atol=0)
+        assert_close(found[..., k].T.corrcoef(), spread / spread.diag().outer(spread.diag()).sqrt(), atol=0.12, rtol=0)
+
+
+def test_noise_is_told_from_lack_of_data_and_weights_the_fit():
+    rng = np.random.default_rng(0)
+    x, a = normal(rng, 3000, 1).clamp(-2, 2), normal(rng, 3000, 1)
+    after = x + 0.3 * (2 * x).sin() + (x > 0.5) * normal(rng, 3000, 1)
+    probes, still, calm = tensor([[-1.0], [1.3], [-5]]), torch.zeros(3, 1), torch.linspace(-1.5, 0, 30)[:, None]
+    errors = []
+    for weighted in (False, True):
+        posterior = fitted(x, a, after, torch.zeros(3000), weighted=weighted)
+        mean = posterior.model(posterior.draw(rng) * 0)
+        errors.append((mean(calm, 0 * calm, None)[1] - calm - 0.3 * (2 * calm).sin()).abs().mean())
+    assert errors[1] < 0.8 * errors[0]
+    noise = (mean(probes, still, torch.ones(3, 1))[1] - mean(probes, still, None)[1])[:, 0]
+    doubt = draws(posterior, probes, still, 100)[..., 0].std(0)
+    assert noise[0] < 0.1
+    assert noise[1] == pytest.approx(1, rel=0.25)
+    assert doubt[1] < noise[1] / 5
+    assert doubt[2] > 10 * doubt[0]
+
+
+def test_the_prior_leaves_room_for_rewards_far_above_those_seen():
+    x = normal(np.random.default_rng(0), 1000, 2) / 2
+    posterior = fitted(x, x[:, :1] * 0, x, -torch.ones(1000), fits=2)
+    near, far = draws(posterior, tensor([[0.0, 0], [4, 4]]), torch.zeros(2, 1), 100)[..., 2].T
+    assert near.max() < -0.5
+    assert far.median() > 5
+
+
+def test_termination_is_learned_with_its_own_reward_and_its_chance():
+    rng = np.random.default_rng(0)
+    x = normal(rng, 4000, 1).clamp(-2.5, 2.5)
+    ended = (x[:, 0] > 2) | ((x[:, 0] < -1.5) & torch.from_numpy(rng.random(4000) < 0.3))
+    posterior = fitted(x, 0 * x, x, torch.where(ended, 100.0, -1), ended)
+    reward, _, goes_on = posterior.model(posterior.draw(rng) * 0)(tensor([[2.3], [0], [-2]]), torch.zeros(3, 1), None)
+    assert goes_on.tolist() == [0, 1, pytest.approx(0.7, abs=0.12)]
+    assert reward[:2].tolist() == [100, -1]
+
+
+@pytest.mark.parametrize("shaped", [True, False])
+def test_a_potential_is_removed_only_where_there_is_one(shaped):
+    rng = np.random.default_rng(0)
+    x, a = normal(rng, 2000, 2), normal(rng, 2000, 1)
+    after = x + normal(rng, 2000, 2) / 10
+    rewards = 10 * (x.norm(dim=1) - after.norm(dim=1)) if shaped else -x.norm(dim=1)
+    rows, shaping = Rows(x, a, rewards, after, torch.zeros(2000, dtype=bool), torch.ones(2000)), Shaping(2, 1, 1.0, rng)
+    shaping.fit(rows, 15, 1.0)
+    shaping.compare(rows, 0 * rewards if shaped else rewards, 1.0)
+    assert shaping.active == shaped
+    assert shaping.rewards(rows).std() < rewards.std() / 4 if shaped else torch.equal(shaping.rewards(rows), rewards)
+
+
+class Home(gym.Env):
+    """A noisy point on a line, which earns less the further it is from 1. Standing still earns about −40."""
+
+    observation_space, action_space = spaces.Box(-5, 5, (1,)), spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(-2, 0, 1)
+        return np.float32(self.x), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.x = np.clip(self.x + action / 2 + self.np_random.normal() / 20, -5, 5)
+        return np.float32(self.x), -abs(self.x[0] - 1), False, False, {}
+
+
+def home():
+    return gym.wrappers.TimeLimit(Home(), 20)
+
+
+@pytest.mark.parametrize(
+    "parts", [{"network": name} for name in [*NETWORKS, "toys:tanh_network"]] + [{"bonus": "sensitivity"}], ids=str
+)
+def test_every_network_controls_a_noisy_task_and_carries_on_after_loading(tmp_path, parts):
+    agent = quick(nv.PSRL, home(), **parts)
+    nv.train(agent, home(), 300, tmp_path)
+    loaded, result = nv.load(tmp_path), nv.evaluate(agent, home(), 3)
+    assert result.mean > -20 or parts == {"network": "linear"}  # The cost is no line.
+    assert nv.evaluate(loaded, home(), 3) == result
+    assert nv.train(loaded, home(), 40) == nv.train(agent, home(), 40)
+    assert same_state(loaded.state_dict(), agent.state_dict())
+
+
+def test_a_linear_model_solves_a_linear_task():
+    def climb():
+        return gym.wrappers.TransformReward(env := home(), lambda reward: env.unwrapped.x[0] / 5)
+
+    assert nv.evaluate(trained(nv.PSRL, climb(), 100, network="linear"), climb(), 3).mean > 11
+
+
+@pytest.mark.parametrize(("bonus", "solves"), [("ensemble", True), ("none", False)])
+def test_the_hill_is_climbed_only_with_draws(bonus, solves):
+    env = gym.make("MountainCarContinuous-v0")
+    assert any(episode.total_reward > 50 for episode in nv.train(nv.PSRL(env, bonus=bonus), env, 999)) == solves
+
+
+def test_pendulum():
+    env = gym.make("Pendulum-v1")
+    agent = nv.PSRL(env)
+    nv.train(agent, env, 800)
+    assert nv.evaluate(agent, env, 10).mean > -260
+
+
+def test_frozen_lake():
+    env = gym.make("FrozenLake-v1")
+    assert nv.evaluate(trained(nv.PSRL, env, 12_000), env, 300).mean > 0.6
+
+
+@pytest.mark.parametrize(("bonus", "solves"), [("ensemble", True), ("none", False)])
+def test_deep_sea(bonus, solves):
+    env = gym.make("neural_voql/DeepSea-v0", size=12)
+    agent = trained(nv.PSRL, env, 12 * 200, bonus=bonus)
+    assert (nv.evaluate(agent, env, 1).mean == pytest.approx(0.99)) == solves
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize(("terminates", "value"), [(True, 1), (False, 5)])
+def test_a_time_limit_bootstraps_and_a_termination_does_not(terminates, value, repeats):
+    agent = trained(nv.PSRL, Drip(terminates, repeats), 400, discount=0.8, bonus="none")
+    agent.act(np.zeros(1))
+    assert agent.is_finite == repeats
+    after_one_step = 1 if terminates else 1 + 0.8 * agent.episode.predicted
+    assert after_one_step == pytest.approx(value, rel=0.05)
+    assert agent.metrics()["return/predicted"] == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize(("redraw", "expected"), [(False, [0, 1, 2]), (True, [2, 6, 10])])
+def test_draws_within_episodes_are_a_setting(redraw, expected):
+    env = gym.make("Pendulum-v1", max_episode_steps=100)
+    agent, counts = nv.PSRL(env, redraw=redraw, effort=0.05), []
+    for _ in range(3):
+        nv.train(agent, env, 100)
+        counts.append(agent.draws)
+    assert counts == expected
+
+
+def test_watching_changes_nothing_and_the_curves_are_logged(tmp_path):
+    def outside():
+        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()  # noqa: NPY002
+
+    before, (watched, alone) = outside(), (quick(nv.PSRL, home()) for _ in range(2))
+    nv.train(watched, home(), 150, tmp_path, eval_env=home(), eval_every=70, eval_episodes=1, save_seconds=0.1)
+    nv.train(alone, home(), 150)
+    assert same_state(watched.state_dict(), alone.state_dict())
+    assert outside() == before
+    events = EventAccumulator(str(tmp_path)).Reload()
+    for tag in ["model/state_error", "model/reward_error", "posterior/width", "return/predicted", "return/discounted"]:
+        assert np.isfinite(events.Scalars(tag)[-1].value)
+
+
+def test_a_policy_is_frozen():
+    agent, probes = trained(nv.PSRL, home(), 60), np.linspace(-2, 2, 9, dtype=np.float32)[:, None]
+    policy = agent.policy()
+    actions = np.array([policy(probe) for probe in probes])
+    nv.train(agent, home(), 100)
+    assert np.array_equal([policy(probe) for probe in probes], actions)
+    assert not np.array_equal([agent.policy()(probe) for probe in probes], actions)
+
+
+def test_an_untrained_agent_has_a_policy():
+    assert nv.evaluate(nv.PSRL(home()), home(), 1).mean < -20
+
+
+def test_what_it_cannot_use_is_refused():
+    with pytest.raises(nv.UsageError, match="gives only widths"):
+        nv.PSRL(Sign(), bonus="sensitivity-kernel")
+    with pytest.raises(nv.UsageError, match="300 choices in all, and the limit is 256"):
+        nv.PSRL(nv.spaces.Task(spaces.Discrete(2), spaces.Discrete(300)))

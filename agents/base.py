@@ -1,16 +1,15 @@
 """What every agent does between an environment and its own learning: checks, encodes, counts and decodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-import gymnasium as gym
 import numpy as np
 
 from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
 from neural_voql.errors import UsageError
-from neural_voql.spaces import Points, Senses, Sight, Task, checked_reward, reported
+from neural_voql.spaces import Env, Points, Senses, Sight, Task, checked_reward, reported
 from neural_voql.state import State, Stateful
 
 Decide = Callable[[Sight, dict[Any, Any]], list[float]]
@@ -32,7 +31,7 @@ class Trail:
 class OpenEpisode(Stateful):
     """`earlier` are the frames before the next observation, and `frames` those that the last action answered."""
 
-    saved: ClassVar[tuple[str, ...]] = ("length", "awaiting", "earlier", "frames", "here", "action")
+    saved: ClassVar[tuple[str, ...]] = ("length", "awaiting", "earlier", "frames", "here", "action", "stored")
 
     def __init__(self, senses: Senses) -> None:
         self.length, self.awaiting = 0, False
@@ -40,39 +39,67 @@ class OpenEpisode(Stateful):
         self.here = 0
         """The slot of the sight that `action` was chosen for."""
         self.action: list[float] = []
+        self.stored = -1
+
+    def link(self, number: int) -> int:
+        """Note the number under which its next transition is stored, and say how far back the last one is, or 0."""
+        gap, self.stored = number - self.stored if self.stored >= 0 else 0, number
+        return gap
 
 
-class BaseAgent(Stateful):
-    """A subclass chooses and learns in terms of sights and choices, and so is written once for all spaces."""
+E = TypeVar("E", bound=OpenEpisode)
+
+
+class BaseAgent(Stateful, Generic[E]):
+    """A subclass chooses and learns in terms of sights and choices, and so is written once for all spaces.
+
+    Each environment of a vector is a *lane*, with an open episode of its own. A single environment is lane 0.
+    """
 
     name: ClassVar[str]
-    saved: ClassVar[tuple[str, ...]] = ("episode", "steps", "episodes", "total_time", "rng")
-    Episode: ClassVar[type[OpenEpisode]] = OpenEpisode
+    saved: ClassVar[tuple[str, ...]] = ("steps", "episodes", "total_time", "rng")
+    Episode: type[E]
 
-    def __init__(
-        self, env: gym.Env[Any, Any] | Task, settings: AgentSettings, bins: int, recalls: bool = False
-    ) -> None:
+    def __init__(self, env: Env | Task, settings: AgentSettings, bins: int, recalls: bool = False) -> None:
         self.task, self.seed = Task.of(env), settings.seed
         self.senses = Senses(self.task, settings.history, bins, recalls)
         self.rng = np.random.default_rng(self.seed)
-        self.episode, self.steps, self.episodes = self.Episode(self.senses), 0, 0
+        self.lanes: dict[int, E] = {}
+        self.steps = self.episodes = 0
         self.total_time: float | None = None
         self._best: Decide | None = None
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """Choose an action, exploring. `info` may hold an `action_mask`."""
-        episode = self.episode
-        sight = self.senses(observation, info, episode.earlier, episode.action, f"before step {self.steps + 1}")
-        self._choose(sight)
-        episode.frames, episode.awaiting = sight.frames, True
-        return self.senses.actions.decode(episode.action)
+        return self.act_batch({0: (observation, info)})[0]
+
+    def act_batch(self, seen: Mapping[int, tuple[Any, dict[str, Any] | None]]) -> dict[int, Any]:
+        """The same for each lane's observation and info, in one pass through the network."""
+        sights, when = {}, f"before step {self.steps + 1}"
+        for lane, (observation, info) in seen.items():
+            if lane not in self.lanes:
+                self.require_lanes(len(self.lanes) + 1)
+                self.lanes[lane] = self.Episode(self.senses)
+            episode = self.lanes[lane]
+            sights[episode] = self.senses(observation, info, episode.earlier, episode.action, when)
+        if sights:
+            self._choose(sights)
+        for episode, sight in sights.items():
+            episode.frames, episode.awaiting = sight.frames, True
+        return {lane: self.senses.actions.decode(self.lanes[lane].action) for lane in seen}
 
     def observe(
-        self, observation: Any, reward: Any, terminated: bool, truncated: bool, info: dict[str, Any] | None = None
+        self,
+        observation: Any,
+        reward: Any,
+        terminated: bool,
+        truncated: bool,
+        info: dict[str, Any] | None = None,
+        lane: int = 0,
     ) -> None:
         """Learn what followed the last action."""
-        episode, when = self.episode, f"at step {self.steps + 1}"
-        if not episode.awaiting:
+        episode, when = self.lanes.get(lane), f"at step {self.steps + 1}"
+        if not (episode and episode.awaiting):
             raise UsageError("observe() takes the outcome of one act(). Call act() first.")
         ended = bool(terminated or truncated)
         sight, earned = (
@@ -82,15 +109,18 @@ class BaseAgent(Stateful):
         episode.awaiting, episode.earlier, episode.length = False, episode.frames, episode.length + 1
         self.steps += 1
         self.total_time = reported(info, "total_time", self.total_time)
-        if self._learn(sight, earned, bool(terminated), ended):
+        if self._learn(episode, sight, earned, bool(terminated), ended):
             self._best = None
         if ended:
-            self.end_episode()
+            self.end_episode(lane)
 
-    def end_episode(self) -> None:
-        """Abandon the open episode, if there is one."""
-        self.episodes += self.episode.length > 0
-        self.episode = self.Episode(self.senses)
+    def end_episode(self, lane: int | None = None) -> None:
+        """Abandon the open episode of a lane, or of all of them."""
+        for ended in [key for key in self.lanes if lane in (None, key)]:
+            self.episodes += self.lanes.pop(ended).length > 0
+
+    def require_lanes(self, count: int) -> None:
+        """Refuse this many episodes at once, if the settings rule that out."""
 
     def policy(self) -> Policy:
         """The best guess as it stands now, for one episode: no exploration, and no effect on the agent."""
@@ -111,15 +141,20 @@ class BaseAgent(Stateful):
         """At most this many of the stored steps, evenly spaced."""
         raise NotImplementedError
 
+    def state_dict(self) -> State:
+        return super().state_dict() | {"lanes": [[lane, episode.state_dict()] for lane, episode in self.lanes.items()]}
+
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._best = None
+        self.lanes, self._best = {lane: self.Episode(self.senses) for lane, _ in state["lanes"]}, None
+        for lane, stored in state["lanes"]:
+            self.lanes[lane].load_state_dict(stored)
 
-    def _choose(self, sight: Sight) -> None:
-        """Set the open episode's `action`."""
+    def _choose(self, sights: dict[E, Sight]) -> None:
+        """Set each episode's `action`."""
         raise NotImplementedError
 
-    def _learn(self, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+    def _learn(self, episode: E, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
         """Take the outcome of that action, and say whether the best guess has changed."""
         raise NotImplementedError
 

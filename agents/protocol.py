@@ -1,5 +1,6 @@
 """What the training loop and a run folder ask of an agent."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol
 
 from neural_voql.settings import Settings
@@ -29,13 +30,25 @@ class Agent(Protocol):
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """Choose an action, exploring."""
 
+    def act_batch(self, seen: Mapping[int, tuple[Any, dict[str, Any] | None]]) -> dict[int, Any]:
+        """The same for several environments, each by its lane."""
+
     def observe(
-        self, observation: Any, reward: Any, terminated: bool, truncated: bool, info: dict[str, Any] | None = None
+        self,
+        observation: Any,
+        reward: Any,
+        terminated: bool,
+        truncated: bool,
+        info: dict[str, Any] | None = None,
+        lane: int = 0,
     ) -> None:
         """Learn what followed the last action."""
 
-    def end_episode(self) -> None:
-        """Abandon the open episode, if there is one."""
+    def end_episode(self, lane: int | None = None) -> None:
+        """Abandon the open episode of a lane, or of all of them."""
+
+    def require_lanes(self, count: int) -> None:
+        """Refuse this many episodes at once, if the settings rule that out."""
 
     def policy(self) -> Policy:
         """The best guess as it stands now, for one episode. Using it never changes the agent."""

@@ -12,11 +12,17 @@ if TYPE_CHECKING:
     from neural_voql.agents.voql.episodic.agent import FLSVI, LSVIUCB
     from neural_voql.conformance import check_bonus, check_network
     from neural_voql.experiments.diagnosis import diagnose
+    from neural_voql.experiments.exports.export import export
+    from neural_voql.experiments.reports.report import report
+    from neural_voql.experiments.sweeps.sweep import sweep
+    from neural_voql.experiments.sweeps.tune import tune
+    from neural_voql.experiments.watching import watch
     from neural_voql.runs.evaluation import Evaluation, evaluate
     from neural_voql.runs.folder import load
+    from neural_voql.runs.moments import Moment
     from neural_voql.runs.training import train
 
-# These need torch, which takes seconds to import, so they load on first use.
+# Most of these need torch, which takes seconds to import, so they load on first use.
 _HOMES = {
     "FLSVI": "agents.voql.episodic.agent",
     "LSVIUCB": "agents.voql.episodic.agent",
@@ -28,6 +34,12 @@ _HOMES = {
     "Evaluation": "runs.evaluation",
     "evaluate": "runs.evaluation",
     "load": "runs.folder",
+    "export": "experiments.exports.export",
+    "report": "experiments.reports.report",
+    "sweep": "experiments.sweeps.sweep",
+    "tune": "experiments.sweeps.tune",
+    "watch": "experiments.watching",
+    "Moment": "runs.moments",
     "train": "runs.training",
 }
 
@@ -37,14 +49,20 @@ __all__ = [
     "PSRL",
     "VOQL",
     "Evaluation",
+    "Moment",
     "UsageError",
     "check_bonus",
     "check_network",
     "diagnose",
     "envs",
     "evaluate",
+    "export",
     "load",
+    "report",
+    "sweep",
     "train",
+    "tune",
+    "watch",
 ]
 
 

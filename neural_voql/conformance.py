@@ -109,7 +109,7 @@ def _restored(part: Any, fresh: Callable[[], Any]) -> Any:
 
 def _check_in_agent(size: int | tuple[int, ...], settings: Callable[[], dict[str, Any]]) -> None:
     env, outside = _Guess(size), torch.get_rng_state()
-    agent = VOQL(env, updates=2, **settings())
+    agent: VOQL = VOQL(env, updates=2, **settings())
     train(agent, env, 128)
     _require(all(map(np.isfinite, agent.metrics().values())), "VOQL's estimates must stay finite with it")
     _require(torch.equal(outside, torch.get_rng_state()), "it must leave torch's global generator alone")

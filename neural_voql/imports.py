@@ -1,6 +1,8 @@
-"""Users' code, named as `module:attribute`."""
+"""Code that is imported by name: users', as `module:attribute`, and that of the extras."""
 
+import importlib
 import pkgutil
+import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,6 +30,18 @@ def resolve(kind: str, name: str, built_in: Mapping[str, Any]) -> Any:
         raise UsageError(
             f"Cannot import the {kind} {name!r}: {error}. Name it as module:name, installed or in the current folder."
         ) from error
+
+
+def extra(module: str, name: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise missing_extra("This", name, module) from error
+
+
+def missing_extra(subject: str, name: str, requirement: str) -> UsageError:
+    mend = f'{shlex.quote(sys.executable)} -m pip install "{requirement}"'
+    return UsageError(f"{subject} needs the {name} extra, which is missing. Run: {mend}")
 
 
 def import_path(part: object) -> str:

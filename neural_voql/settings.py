@@ -35,6 +35,12 @@ class Settings:
         return cls(**values)
 
     @classmethod
+    def split(cls, values: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """These settings, and the values that are not among them."""
+        others = {name: value for name, value in values.items() if name not in cls.names()}
+        return cls(**{name: value for name, value in values.items() if name not in others}), others
+
+    @classmethod
     def names(cls) -> list[str]:
         return [spec.name for spec in fields(cls)]
 
@@ -65,10 +71,12 @@ def _number(spec: Field[Any], value: Any) -> float:
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     in_range = low <= number <= high and number != {"low": low, "high": high}.get(exclusive)
-    if not (math.isfinite(number) and in_range and (spec.type is float or number.is_integer())):
-        wanted = (
-            f"a {'whole ' if spec.type is int else ''}number, {'above' if exclusive == 'low' else 'at least'} {low}"
-        )
+    if not (
+        (math.isfinite(number) or number == spec.default) and in_range and (spec.type is float or number.is_integer())
+    ):
+        wanted = "a whole number" if spec.type is int else "a number"
+        if low > -math.inf:
+            wanted += f", {'above' if exclusive == 'low' else 'at least'} {low}"
         if high < math.inf:
             wanted += f" and {'below' if exclusive == 'high' else 'at most'} {high}"
         raise UsageError(f"The setting {spec.name} must be {wanted}, not {value!r}.")

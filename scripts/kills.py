@@ -14,7 +14,7 @@ from neural_voql.cli import main as command
 from neural_voql.runs.checkpoint import read
 
 RUNS = (
-    "CartPole-v1 --steps 800",
+    "CartPole-v1 --steps 800 --num-envs 3 --no-asynchronous",
     "Pendulum-v1 --steps 260 --effort 0.05",
     "LunarLander-v3 --steps 800",
     "Blackjack-v1 --steps 800 --history 2",
@@ -23,7 +23,7 @@ RUNS = (
 # A server that has imported torch forks each process, so that the moments are not all spent on imports.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["neural_voql.cli.commands", "neural_voql.agents.psrl.agent", "neural_voql.conformance"]
+    ["neural_voql.cli.training", "neural_voql.agents.psrl.agent", "neural_voql.conformance"]
 )
 
 

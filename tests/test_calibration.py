@@ -42,7 +42,7 @@ def test_a_held_action_is_one_transition_that_ends_with_the_episode():
     assert actions == np.repeat(rows["action"], [3, 3, 1]).tolist()
     assert rows["reward"].tolist() == [6, 15, 7]
     assert agent.learner.experience.points(rows["after"]).raw[:, 0].tolist() == [3, 6, 7]
-    assert (rows["follows"].tolist(), rows["continues"].tolist()) == ([False, True, True], [True, True, False])
+    assert (rows["gap"].tolist(), rows["continues"].tolist()) == ([0, 1, 1], [True, True, False])
 
 
 def test_a_late_first_reward_sets_the_units_at_once():

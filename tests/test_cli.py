@@ -7,13 +7,12 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from toys import BONUSES, NETWORKS, same_state
+from toys import BONUSES, NETWORKS, PROGRAM, same_run
 
 import neural_voql as nv
 from neural_voql.cli import main
 
 QUICK = "--warmup 64 --updates 2 --batch-size 32 --eval-episodes 0"
-PROGRAM = Path(sys.executable).with_name("neural-voql")
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -29,11 +28,6 @@ def cli(capsys):
 
 def config(folder):
     return tomllib.loads(Path(folder, "config.toml").read_text())
-
-
-def same_run(first, second):
-    same_rows = Path(first, "episodes.csv").read_text() == Path(second, "episodes.csv").read_text()
-    return same_rows and same_state(nv.load(first).state_dict(), nv.load(second).state_dict())
 
 
 def test_train_then_eval(cli):
@@ -75,7 +69,7 @@ def test_every_network_with_every_bonus(cli, network, bonus):
 def test_resume_mid_episode_equals_one_run(cli, task):
     cli(f"train {task} --steps 400 --out whole {QUICK}")
     cli(f"train {task} --steps 171 --out parts {QUICK}")
-    assert nv.load("parts").episode.length > 0
+    assert nv.load("parts").lanes[0].length > 0
     cli("resume parts --steps 400")
     assert same_run("whole", "parts")
     assert config("parts")["steps"] == 400

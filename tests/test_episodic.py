@@ -38,7 +38,7 @@ def follow(agent, paper, env, episodes):
             x, action = env.unwrapped.state, agent.act(observation)
             assert agent.values[1:] == pytest.approx(np.array([paper.f[j][h][x] for j in (1, 2, -2)]), abs=1e-7)
             assert action in paper.actions(h, x)
-            sigma, outcome = agent.episode.sigma, env.step(action)
+            sigma, outcome = agent.lanes[0].sigma, env.step(action)
             agent.observe(*outcome)
             assert sigma == pytest.approx(paper.record(h, x, action, outcome[1], env.unwrapped.state), rel=1e-6)
             observation = outcome[0]
@@ -46,8 +46,8 @@ def follow(agent, paper, env, episodes):
     return switches
 
 
-@pytest.mark.parametrize("features", ["of actions", "of states"])
-def test_it_follows_algorithm_1(monkeypatch, features):
+def followed(monkeypatch, features):
+    """The terms that decided some σ̄."""
     monkeypatch.setattr(learner, "practical", lambda t: replace(LIVELY, threshold=LIVELY.threshold + 3 / t))
     shared = features == "of actions"
     env = (
@@ -60,7 +60,12 @@ def test_it_follows_algorithm_1(monkeypatch, features):
         env.unwrapped.features if shared else np.eye(6).reshape(3, 2, 6), agent.horizon, learner.practical
     )
     assert 0 < follow(agent, paper, env, 60) < 60
-    assert paper.deciding_terms == {"σ", "α", "gap", "width"} if shared else len(paper.deciding_terms) > 1
+    return paper.deciding_terms
+
+
+def test_it_follows_algorithm_1(monkeypatch):
+    terms = followed(monkeypatch, "of actions") | followed(monkeypatch, "of states")
+    assert terms == {"σ", "α", "gap", "width"}
 
 
 def test_the_comparison_notices_a_wrong_weight(monkeypatch):

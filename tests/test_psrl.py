@@ -196,7 +196,7 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not(terminates, value, r
     agent = trained(nv.PSRL, Drip(terminates, repeats), 400, discount=0.8, bonus="none")
     agent.act(np.zeros(1))
     assert agent.is_finite == repeats
-    after_one_step = 1 if terminates else 1 + 0.8 * agent.episode.predicted
+    after_one_step = 1 if terminates else 1 + 0.8 * agent.lanes[0].predicted
     assert after_one_step == pytest.approx(value, rel=0.05)
     assert agent.metrics()["return/predicted"] == pytest.approx(1, abs=0.3)
 

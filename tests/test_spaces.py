@@ -66,7 +66,7 @@ def test_any_observation_is_stored_as_it_was_seen(seed):
         sight = senses(observation, {}, earlier, [], "")
         assert np.array_equal(sight.frames, restored(observation, {}, earlier, [], "").frames)
         assert np.array_equal(sight.frames[1:], (earlier if len(earlier) else sight.frames)[:-1])
-        earlier, seen[experience.slot(sight)] = sight.frames, experience.point(sight)
+        earlier, seen[experience.slot(sight)] = sight.frames, experience.seen([sight])
         if "Text" not in repr(task) and "OneOf" not in repr(task):
             assert np.array_equal(sight.frames[0], spaces.flatten(task.observation_space, observation))
     stored = experience.points(np.array(list(seen)))

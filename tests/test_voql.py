@@ -20,7 +20,7 @@ def trained(env, steps, **settings):
 
 
 def estimates(agent, observation):
-    return agent.learner.values_at(agent.senses(observation, {}, agent.senses.no_frames(), [], "")).estimates[0]
+    return agent.learner.values_at([agent.senses(observation, {}, agent.senses.no_frames(), [], "")]).estimates[0]
 
 
 @pytest.mark.parametrize("network", NETWORKS)

@@ -1,15 +1,23 @@
 """Small environments with known answers, and helpers."""
 
+import os
+import shutil
+import socket
+import sys
+import time
 import zlib
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import tomli_w
 import torch
 from gymnasium import spaces
 
 import neural_voql as nv
 
+PROGRAM = Path(sys.executable).with_name("neural-voql")
 NETWORKS = ["mlp", "linear", "mcnn", "transformer"]
 """Those that take a flat observation."""
 BONUSES = ["ensemble", "elliptical", "sensitivity", "sensitivity-kernel", "none"]
@@ -145,6 +153,39 @@ def tanh_network(shape):
 
 def halved(env):
     return gym.wrappers.TransformReward(env, lambda reward: reward / 2)
+
+
+def needs(*programs):
+    """Skips a test without these programs, except in CI, which installs them."""
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing) and "CI" not in os.environ, reason=f"needs {', '.join(missing)}")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Gave up waiting for {condition}.")
+        time.sleep(0.2)
+
+
+def write_run(folder, returns, **settings):
+    """The plain files of a run that had these evaluations, 100 steps and 2 seconds apart."""
+    Path(folder).mkdir(parents=True)
+    Path(folder, "config.toml").write_text(tomli_w.dumps({"env": "CartPole-v1", "agent": "voql"} | settings))
+    Path(folder, "episodes.csv").write_text("episode,step,return,length,regret\n")
+    rows = (f"{100 * k},{2 * k},{value}\n" for k, value in enumerate(returns, 1))
+    Path(folder, "progress.csv").write_text("".join(["step,seconds,return\n", *rows]))
+
+
+def same_run(first, second):
+    same_rows = Path(first, "episodes.csv").read_text() == Path(second, "episodes.csv").read_text()
+    return same_rows and same_state(nv.load(first).state_dict(), nv.load(second).state_dict())
 
 
 def same_state(first, second):

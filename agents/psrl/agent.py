@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import gymnasium as gym
 import numpy as np
 
 from neural_voql.agents.base import BaseAgent, Decide, OpenEpisode, Trail
@@ -11,8 +10,9 @@ from neural_voql.agents.psrl.finite import FiniteWorld
 from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.bonuses import NoBonus
+from neural_voql.errors import UsageError
 from neural_voql.experience import Experience
-from neural_voql.spaces import Senses, Sight, Task
+from neural_voql.spaces import Env, Senses, Sight, Task
 from neural_voql.spaces.limits import PLANNED_CHOICES, require_within
 
 _REPEAT = 0.7  # The chance that a random action of the warm-up is taken again.
@@ -29,15 +29,14 @@ class PSRLEpisode(OpenEpisode):
         self.earned = 0.0
 
 
-class PSRL(BaseAgent):
+class PSRL(BaseAgent[PSRLEpisode]):
     """Posterior sampling: model-based, for tasks whose steps are expensive. The keywords are `PSRLSettings`' fields."""
 
     name: ClassVar[str] = "psrl"
     saved = (*BaseAgent.saved, "experience", "continuous", "finite", "is_finite", "fitted_at", "must_draw", "draws")
     Episode = PSRLEpisode
-    episode: PSRLEpisode
 
-    def __init__(self, env: gym.Env[Any, Any] | Task, **settings: Any) -> None:
+    def __init__(self, env: Env | Task, **settings: Any) -> None:
         self.settings = chosen = PSRLSettings.from_mapping(settings)
         super().__init__(env, chosen, bins=0, recalls=True)  # An action may show in the observations only later.
         choices, mend = self.senses.choices, "PSRL tries each one at every step, so use VOQL."
@@ -63,24 +62,36 @@ class PSRL(BaseAgent):
         moves = np.array([self.senses.choices.vector(action) for action in actions])
         return Trail(numbers + 1, self.experience.points(slots), moves, self.world.widths(slots, actions))
 
-    def _choose(self, sight: Sight) -> None:
-        episode, choices = self.episode, self.senses.choices
-        episode.here, starts = self.experience.slot(sight), not episode.action
-        if starts:
+    def require_lanes(self, count: int) -> None:
+        if count > 1 and not self.settings.redraw:
+            raise UsageError("Environments share one draw, so it changes within episodes. Set redraw, or use one.")
+
+    def _choose(self, sights: dict[PSRLEpisode, Sight]) -> None:
+        for episode, sight in sights.items():
+            episode.here = self.experience.slot(sight)
+        starting = [episode for episode in sights if not episode.action]
+        if starting:
             self._refit_if_due(between_episodes=True)  # The last episode may have been abandoned.
         if not self.fitted_at:
-            if starts or self.rng.random() > _REPEAT or not choices.allows(episode.action, sight.forbidden):
-                episode.action = choices.random(self.rng, sight.forbidden)
+            for episode, sight in sights.items():
+                self._warm_up(episode, sight)
             return
-        if starts or self.must_draw:
-            self._draw(sight)
-        if starts:
-            episode.predicted = self.world.value(sight, episode.here)
-        episode.action = self.world.choose(sight, episode.here)
+        if starting or self.must_draw:
+            self._draw(next(iter(sights.values())))
+        for episode in starting:
+            episode.predicted = self.world.value(sights[episode], episode.here)
+        actions = self.world.choose(list(sights.values()), [episode.here for episode in sights])
+        for episode, action in zip(sights, actions, strict=True):
+            episode.action = action
 
-    def _learn(self, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
-        episode, slot = self.episode, self.experience.slot(after)
-        self.experience.add(episode.here, episode.action, reward, slot, terminated, follows=episode.length > 1)
+    def _warm_up(self, episode: PSRLEpisode, sight: Sight) -> None:
+        choices = self.senses.choices
+        if not episode.action or self.rng.random() > _REPEAT or not choices.allows(episode.action, sight.forbidden):
+            episode.action = choices.random(self.rng, sight.forbidden)
+
+    def _learn(self, episode: PSRLEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+        slot, gap = self.experience.slot(after), episode.link(self.experience.added)
+        self.experience.add(episode.here, episode.action, reward, slot, terminated, gap)
         episode.earned += self.discount ** (episode.length - 1) * reward
         if ended and episode.predicted is not None:
             rest = 0 if terminated else self.discount**episode.length * self.world.value(after, slot)

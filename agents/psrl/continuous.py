@@ -18,7 +18,7 @@ from neural_voql.agents.psrl.states import StateCode
 from neural_voql.experience import Experience
 from neural_voql.planning import FittedValues, Moves
 from neural_voql.planning.greedy import Greedy
-from neural_voql.spaces import Points, Senses, Sight
+from neural_voql.spaces import Points, Senses, Sight, forbidden_at
 from neural_voql.state import State, Stateful
 
 _UPDATES_PER_STEP, _ROUNDS_PER_STEP = 2.0, 0.15
@@ -81,8 +81,8 @@ class ContinuousWorld(Stateful):
             model, starts = self.posterior.model(self.errors), torch.cat([self.starts, present])
             self.solver.solve(model, starts, int(rounds), self._resolution())
 
-    def choose(self, sight: Sight, slot: int) -> list[float]:
-        return _decide(self._policy(), self._state(sight), sight)
+    def choose(self, sights: list[Sight], slots: list[int]) -> list[list[float]]:
+        return _decide(self._policy(), self.code(self.experience.seen(sights)), sights)
 
     def value(self, sight: Sight, slot: int) -> float:
         state = self._state(sight)
@@ -105,7 +105,7 @@ class ContinuousWorld(Stateful):
         solver.solve(model, self.starts, math.ceil(rounds) if self.scaled_at else 0, self._resolution())
         greedy, code, form = solver.policy(model), self.code.frozen(), self.senses.form
         scaler = copy.copy(self.experience.scaler)
-        return lambda sight, _: _decide(greedy, code(Points.of(form.merged(sight.frames[None]), scaler)), sight)
+        return lambda sight, _: _decide(greedy, code(Points.of(form.merged(sight.frames[None]), scaler)), [sight])[0]
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
@@ -116,7 +116,7 @@ class ContinuousWorld(Stateful):
         return self._greedy
 
     def _state(self, sight: Sight) -> Tensor:
-        return self.code(self.experience.point(sight))
+        return self.code(self.experience.seen([sight]))
 
     def _resolution(self) -> float:
         return 1e-4 * self.posterior.facts.unit
@@ -145,6 +145,5 @@ class ContinuousWorld(Stateful):
         }
 
 
-def _decide(greedy: Greedy, state: Tensor, sight: Sight) -> list[float]:
-    forbidden = None if sight.forbidden is None else torch.from_numpy(sight.forbidden)[None]
-    return greedy.moves.decode(greedy(state, forbidden)[0])
+def _decide(greedy: Greedy, states: Tensor, sights: list[Sight]) -> list[list[float]]:
+    return [greedy.moves.decode(move) for move in greedy(states, forbidden_at(sights))]

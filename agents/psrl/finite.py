@@ -42,10 +42,9 @@ class FiniteWorld(Stateful):
         self.q, self.visits = value_iteration(self._drawn(counts), self.discount), counts.table(counts.visits)
         self.curves = counts.curves()
 
-    def choose(self, sight: Sight, slot: int) -> list[float]:
-        if slot >= len(self.q):
-            return self.choices.random(self.rng, sight.forbidden)
-        return self.choices.best(self.q[slot], self.rng, sight.forbidden)
+    def choose(self, sights: list[Sight], slots: list[int]) -> list[list[float]]:
+        values = (self.q[slot] if slot < len(self.q) else np.zeros(self.choices.columns) for slot in slots)
+        return [self.choices.best(row, self.rng, sight.forbidden) for row, sight in zip(values, sights, strict=True)]
 
     def value(self, sight: Sight, slot: int) -> float:
         return float(self.q[slot].max() if slot < len(self.q) else self.q.max())

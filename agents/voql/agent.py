@@ -1,9 +1,7 @@
 """The agent. It acts by Eq. 9, and a `horizon` decides which form does the learning."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
-
-import gymnasium as gym
+from typing import Any, ClassVar, TypeVar
 
 from neural_voql.agents.base import BaseAgent, OpenEpisode
 from neural_voql.agents.voql.equations import switches
@@ -11,7 +9,7 @@ from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import F1, F2
 from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
-from neural_voql.spaces import Senses, Task
+from neural_voql.spaces import Env, Senses, Task
 
 _SWITCH_MEMORY = 1000
 
@@ -24,22 +22,24 @@ class VOQLEpisode(OpenEpisode):
         self.switched = False
 
 
-class VOQL(BaseAgent):
+E = TypeVar("E", bound=VOQLEpisode)
+
+
+class VOQL(BaseAgent[E]):
     """Variance-weighted optimistic Q-learning. The keywords are `VOQLSettings`' fields."""
 
     name: ClassVar[str] = "voql"
     saved = (*BaseAgent.saved, "switched_share")
     Settings: ClassVar[type[VOQLSettings]] = VOQLSettings
-    episode: VOQLEpisode
 
-    def __new__(cls, env: gym.Env[Any, Any] | Task | None = None, **settings: Any) -> "VOQL":
+    def __new__(cls, env: Env | Task | None = None, **settings: Any) -> "VOQL":
         if cls is not VOQL:
             return super().__new__(cls)
         episodic = cls.Settings.from_mapping(settings).horizon
         form = "episodic.agent:EpisodicVOQL" if episodic else "stationary:StationaryVOQL"
         return super().__new__(resolve("agent", f"{__package__}.{form}", {}))
 
-    def __init__(self, env: gym.Env[Any, Any] | Task, **settings: Any) -> None:
+    def __init__(self, env: Env | Task, **settings: Any) -> None:
         self.settings = self.Settings.from_mapping(settings)
         super().__init__(env, self.settings, self.settings.bins)
         self.horizon = self.settings.horizon
@@ -54,13 +54,13 @@ class VOQL(BaseAgent):
         """The current value of each curve, by its TensorBoard tag."""
         raise NotImplementedError
 
-    def _guide(self, peaks: Sequence[float], threshold: float) -> int:
+    def _guide(self, episode: E, peaks: Sequence[float], threshold: float) -> int:
         """Eq. 9: f₁ until it falls too far below f₂, and f₂ from then on. `peaks` are a state's values."""
-        self.episode.switched |= switches(peaks[F1], peaks[F2], threshold)
-        return F2 if self.episode.switched else F1
+        episode.switched |= switches(peaks[F1], peaks[F2], threshold)
+        return F2 if episode.switched else F1
 
-    def _count_switch(self) -> None:
-        self.switched_share += (self.episode.switched - self.switched_share) / min(self.steps, _SWITCH_MEMORY)
+    def _count_switch(self, episode: E) -> None:
+        self.switched_share += (episode.switched - self.switched_share) / min(self.steps, _SWITCH_MEMORY)
 
     def _switching(self, threshold: float) -> dict[str, float]:
         return {"switch/share_of_steps": self.switched_share, "switch/threshold": threshold}

@@ -14,7 +14,7 @@ from neural_voql.experience import Experience
 from neural_voql.experience.store import TALLY_LIMIT
 from neural_voql.memory.optional import OptionalMemory
 from neural_voql.regression import Training
-from neural_voql.spaces import Points, Senses, Sight
+from neural_voql.spaces import Points, Senses, Sight, forbidden_at
 from neural_voql.state import Stateful
 
 _SEGMENT = 16  # Consecutive transitions in a drawn segment: the furthest that a target looks ahead.
@@ -59,14 +59,13 @@ class Learner(Stateful):
         bonuses = self._bonuses(points) if bonuses is None else bonuses
         return Values.of(self.oracle.predict(points), bonuses, self.calibration.scales, self.choices, forbidden)
 
-    def values_at(self, sight: Sight) -> Values:
-        forbidden = None if sight.forbidden is None else torch.from_numpy(sight.forbidden)[None]
-        return self.values(self.experience.point(sight), forbidden)
+    def values_at(self, sights: list[Sight]) -> Values:
+        return self.values(self.experience.seen(sights), forbidden_at(sights))
 
-    def learn(self, here: int, action: list[float], reward: float, after: int, terminated: bool, follows: bool) -> bool:
+    def learn(self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int) -> bool:
         """Store a transition, and say whether a refit followed."""
         experience, calibration = self.experience, self.calibration
-        experience.add(here, action, reward, after, terminated, follows)
+        experience.add(here, action, reward, after, terminated, gap)
         calibration.note(reward)
         since_warmup = experience.added - self.settings.warmup
         if since_warmup < 0 or since_warmup % self.settings.refit_every:

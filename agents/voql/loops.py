@@ -6,6 +6,7 @@ A table takes such a look-alike for a fair gamble, which it may pay to try again
 import numpy as np
 from torch import Tensor
 
+from neural_voql.agents.voql.equations import Array
 from neural_voql.experience import Experience
 
 _LEAST_EVIDENCE, _RARER = 5.0, 0.5
@@ -19,7 +20,8 @@ def hides_state(experience: Experience) -> bool:
     pair = np.unique(np.column_stack([here, action]), axis=0, return_inverse=True)[1]
     outcome = np.unique(pair * (after.max() + 1) + after, return_inverse=True)[1]
     share = np.bincount(outcome)[outcome] / np.bincount(pair)[pair]
-    episode, order = np.cumsum(~experience.rows["follows"][rows]), np.argsort(pair, kind="stable")
+    episode = experience.beginnings()[rows]
+    order = np.lexsort((episode, pair))
     first, second = order[:-1], order[1:]
     again = (pair[first] == pair[second]) & (episode[first] == episode[second])
     expected, changes = (1 - share[first])[again].sum(), (outcome[first] != outcome[second])[again].sum()
@@ -34,4 +36,8 @@ def after_toll(values: Tensor, shares: Tensor) -> Tensor:
 def avoiding(values: np.ndarray, taken: list[float], discount: float) -> np.ndarray:
     """Each time that a column was `taken` at this sight in this episode costs it a few steps' discount."""
     times = np.bincount(np.array(taken, np.int64), minlength=len(values))
-    return values - times * (_STEPS_LOST * (1 - discount) * abs(values.max()))
+    return values - times * cost_of_a_repeat(values.max(), discount)
+
+
+def cost_of_a_repeat(peak: Array, discount: float) -> Array:
+    return _STEPS_LOST * (1 - discount) * abs(peak)

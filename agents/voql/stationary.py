@@ -3,7 +3,6 @@
 import copy
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 
@@ -15,7 +14,7 @@ from neural_voql.agents.voql.loops import avoiding
 from neural_voql.agents.voql.values import BEST
 from neural_voql.bonuses import NoBonus
 from neural_voql.regression import at
-from neural_voql.spaces import Points, Senses, Sight, Task
+from neural_voql.spaces import Env, Points, Senses, Sight, Task
 
 _REPEAT = 0.6
 
@@ -37,12 +36,11 @@ class StationaryEpisode(VOQLEpisode):
         self.taken: dict[str, list[float]] = {}
 
 
-class StationaryVOQL(VOQL):
+class StationaryVOQL(VOQL[StationaryEpisode]):
     saved = (*VOQL.saved, "learner")
     Episode = StationaryEpisode
-    episode: StationaryEpisode
 
-    def __init__(self, env: gym.Env[Any, Any] | Task, **settings: Any) -> None:
+    def __init__(self, env: Env | Task, **settings: Any) -> None:
         super().__init__(env, **settings)
         self.learner = Learner(self.senses, self.settings, self.rng)
 
@@ -60,27 +58,39 @@ class StationaryVOQL(VOQL):
         widths = at(self.learner.bonus.width(points), torch.arange(len(points)), torch.from_numpy(actions))[:, 0]
         return Trail((numbers + 1) * self.steps // max(experience.added, 1), points, moves, widths.numpy())
 
-    def _choose(self, sight: Sight) -> None:
-        episode, choices = self.episode, self.senses.choices
+    def _choose(self, sights: dict[StationaryEpisode, Sight]) -> None:
+        greedy = {episode: sight for episode, sight in sights.items() if not self._holds_or_dithers(episode, sight)}
+        if greedy:
+            values = self.learner.values_at(list(greedy.values()))
+            for episode, estimates, peaks in zip(greedy, values.estimates.numpy(), values.peaks.tolist(), strict=True):
+                episode.action = self._optimistic(
+                    episode, estimates[self._guide(episode, peaks, self.learner.threshold)]
+                )
+
+    def _holds_or_dithers(self, episode: StationaryEpisode, sight: Sight) -> bool:
+        """Whether the episode's action is settled without a look at the values."""
         if episode.held:
-            return
-        episode.here = self.learner.experience.slot(sight)
+            return True
+        choices, episode.here = self.senses.choices, self.learner.experience.slot(sight)
         if not (episode.dithering and self.rng.random() < _REPEAT and choices.allows(episode.action, sight.forbidden)):
             episode.dithering = self.rng.random() < self._dither()
-            episode.action = choices.random(self.rng, sight.forbidden) if episode.dithering else self._optimistic(sight)
+            if episode.dithering:
+                episode.action = choices.random(self.rng, sight.forbidden)
+        return episode.dithering
 
-    def _learn(self, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
-        episode, learner = self.episode, self.learner
+    def _learn(self, episode: StationaryEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+        learner, experience = self.learner, self.learner.experience
         episode.reward, episode.held = episode.reward + reward, episode.held + 1
-        self._count_switch()
+        self._count_switch(episode)
         holds = not ended and episode.held < learner.calibration.hold
         if holds and self.senses.choices.allows(episode.action, after.forbidden):
             return False
-        earned, follows, episode.reward, episode.held = episode.reward, episode.length > episode.held, 0.0, 0
-        if learner.learn(episode.here, episode.action, earned, learner.experience.slot(after), terminated, follows):
-            episode.novel = []
+        earned, gap, episode.reward, episode.held = episode.reward, episode.link(experience.added), 0.0, 0
+        if learner.learn(episode.here, episode.action, earned, experience.slot(after), terminated, gap):
+            for lane in self.lanes.values():
+                lane.novel = []
             return True
-        if learner.calibration.finite and learner.experience.tally.visits(episode.here, episode.action) == 1:
+        if learner.calibration.finite and experience.tally.visits(episode.here, episode.action) == 1:
             episode.novel.append([episode.here, *episode.action])
         return False
 
@@ -109,19 +119,15 @@ class StationaryVOQL(VOQL):
         deliberate = (task.finite or task.sparse) and not isinstance(self.learner.bonus, NoBonus)
         return 0.0 if deliberate else self.settings.dither
 
-    def _optimistic(self, sight: Sight) -> list[float]:
-        """Greedy on what Eq. 9 says. Ties are broken at random."""
-        values = self.learner.values_at(sight)
-        estimates: np.ndarray = values.estimates.numpy()[
-            0, self._guide(values.peaks[0].tolist(), self.learner.threshold)
-        ]
+    def _optimistic(self, episode: StationaryEpisode, estimates: np.ndarray) -> list[float]:
+        """Greedy on the estimates that Eq. 9 chose. Ties are broken at random."""
         # A novel pair still has its whole bonus, so one that leads back here would be taken until the next refit.
-        for slot, *columns in self.episode.novel:
-            if slot == self.episode.here:
+        for slot, *columns in episode.novel:
+            if slot == episode.here:
                 estimates[np.array(columns, np.int64)] -= self.learner.calibration.scales.ceiling
         if not self.learner.avoids_loops:
             return self.senses.choices.best(estimates, self.rng)
-        taken = self.episode.taken.setdefault(str(self.episode.here), [])
+        taken = episode.taken.setdefault(str(episode.here), [])
         action = self.senses.choices.best(avoiding(estimates, taken, self.settings.discount), self.rng)
         taken += action
         return action

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from neural_voql.cli.arguments import parse
+from neural_voql.cli.commands import COMMANDS
 from neural_voql.errors import UsageError
 
 
@@ -17,9 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         inside_run = "folder" in arguments and Path.cwd().is_relative_to(arguments["folder"].resolve())
         if not inside_run and str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))
-        from neural_voql.cli.commands import COMMANDS  # Imports torch, which --help should not wait for.
-
-        COMMANDS[command](**arguments)
+        return 1 if COMMANDS[command](**arguments) else 0
     except (UsageError, FloatingPointError) as error:
         print("error:", *str(error).split(), file=sys.stderr)
         return 2
@@ -27,4 +26,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     finally:
         signal.signal(signal.SIGTERM, outside)
-    return 0

@@ -1,103 +1,69 @@
-"""The command line, built from the settings' own declarations."""
+"""The commands, and the arguments of each."""
 
-import argparse
-import tomllib
-from collections.abc import Iterator, Sequence
-from dataclasses import Field, fields
+from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from neural_voql.agents import AGENTS, settings_class
-from neural_voql.errors import UsageError, unknown
-from neural_voql.runs.settings import EvalSettings, RunSettings
+from neural_voql.cli.flags import Parser, agent_settings, value_of
+from neural_voql.errors import unknown
+from neural_voql.experiments.sweeps.settings import SweepSettings, TuneSettings
+from neural_voql.runs.settings import EvalSettings, RunSettings, WatchSettings
+from neural_voql.settings import Settings
 
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        self.flags: list[str] = []
-        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See {self.prog} --help.")
-
-    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
-        self.flags += [name for name in names if name.startswith("--")]
-        return super().add_argument(*names, **options)
-
-    def add_setting(self, spec: Field[Any], default: str = "") -> None:
-        """Values stay text here: the settings convert and check them, as they do for Python and TOML."""
-        flag, text = spec.name.replace("_", "-"), spec.metadata["help"]
-        default = default or str(spec.default)
-        if spec.name == "env_arg":
-            self.add_argument(f"--{flag}", help=text, action="extend", nargs="+", type=_pair, metavar="KEY=VALUE")
-        elif spec.name == "wrapper":
-            self.add_argument(f"--{flag}", help=text, action="extend", nargs="+", metavar="MODULE:FUNCTION")
-        elif spec.type is bool:
-            self.add_argument(f"--{flag}", help=f"{text} [{default}]", nargs="?", const=True, metavar="BOOL")
-            self.add_argument(f"--no-{flag}", help=f"the same as --{flag} false", dest=spec.name, action="store_false")
-        else:
-            metavar = {int: "N", float: "X"}.get(spec.type, "NAME")  # type: ignore[arg-type]
-            self.add_argument(f"--{flag}", help=f"{text} [{default}]", metavar=metavar)
-
-
-def _pair(text: str) -> tuple[str, Any]:
-    """KEY=VALUE. The value is read as in TOML, with True and False allowed too, and is text otherwise."""
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not (key and equals):
-        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
-    for convert in (int, float, lambda item: {"true": True, "false": False}[item.lower()]):
-        try:
-            return key, convert(value)
-        except (ValueError, KeyError):
-            continue
-    try:
-        return key, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key, value
-
-
-def _agent_settings() -> Iterator[tuple[Field[Any], str]]:
-    """Each setting of any agent, with its default or, unless all agents share one, with each one's."""
-    by_name: dict[str, dict[str, Field[Any]]] = {}
-    for agent in AGENTS:
-        for spec in fields(settings_class(agent)):
-            by_name.setdefault(spec.name, {})[agent] = spec
-    for specs in by_name.values():
-        shared = len(specs) == len(AGENTS) and len({spec.default for spec in specs.values()}) == 1
-        first = {
-            spec.default: agent for agent, spec in reversed(specs.items())
-        }  # A preset repeats most of its agent's.
-        defaults = ", ".join(f"{agent}: {spec.default}" for agent, spec in specs.items() if agent in first.values())
-        yield next(iter(specs.values())), "" if shared else defaults
+_RUN = {spec.name: spec for spec in fields(RunSettings)}
 
 
 def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     """The command's name, and the arguments that the user gave it."""
-    parser = _Parser(prog="neural-voql", description="Reinforcement learning that explores on purpose.")
-    commands = parser.add_subparsers(dest="command", required=True, parser_class=_Parser)
-    run = {spec.name: spec for spec in fields(RunSettings)}
+    parser = Parser(prog="neural-voql", description="Reinforcement learning that explores on purpose.")
+    commands = parser.add_subparsers(dest="command", required=True, parser_class=Parser)
 
-    train = commands.add_parser("train", help="train an agent in a new run folder", usage="%(prog)s ENV [options]")
-    train.add_argument("env", nargs="?", metavar="ENV", help=run.pop("env").metadata["help"])
-    train.add_argument("--out", type=Path, metavar="DIR", help="a new or empty folder [runs/ENV-1, -2, ...]")
-    train.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings, which flags override")
-    for spec in run.values():
-        train.add_setting(spec)
-    for spec, default in _agent_settings():
-        train.add_setting(spec, default)
+    def training(name: str, text: str, own: type[Settings] = Settings, **out: Any) -> None:
+        many = own is SweepSettings
+        command = commands.add_parser(name, help=text, usage=f"%(prog)s ENV {'... ' * many}[options]")
+        shape: dict[str, Any] = {"nargs": "*", "default": []} if many else {"nargs": "?"}
+        command.add_argument("envs" if many else "env", metavar="ENV", help=_RUN["env"].metadata["help"], **shape)
+        command.add_argument("--out", type=Path, metavar="DIR", **out)
+        command.add_argument(
+            "--config", type=Path, metavar="FILE", help="a TOML file of settings, which flags override"
+        )
+        for spec in (*fields(own), *(spec for spec in _RUN.values() if spec.name != "env")):
+            command.add_setting(spec)
+        for spec, default in agent_settings():
+            command.add_setting(spec, default)
 
-    resume = commands.add_parser("resume", help="carry on with a run")
-    resume.add_argument("folder", type=Path, metavar="DIR")
+    def on_a_run(name: str, text: str, own: type[Settings] = Settings, policy: bool = False) -> Parser:
+        command = commands.add_parser(name, help=text)
+        command.add_argument("folder", type=Path, metavar="DIR")
+        for spec in (*fields(own), _RUN["env_arg"]) if fields(own) else ():
+            command.add_setting(spec)
+        if policy:
+            command.add_argument("--best", action="store_true", help="the policy of the best evaluation, not the last")
+        return command
+
+    training("train", "train an agent in a new run folder", help="a new or empty folder [runs/ENV-1, -2, ...]")
+    resume = on_a_run("resume", "carry on with a run")
     resume.add_argument("--steps", metavar="TOTAL", help="a new total of steps [the run's own]")
-
-    evaluate = commands.add_parser("eval", help="measure a run's policy")
-    evaluate.add_argument("folder", type=Path, metavar="DIR")
-    for spec in (*fields(EvalSettings), run["env_arg"]):
-        evaluate.add_setting(spec)
+    resume.add_argument("--target", metavar="X", help="a new return to stop at, or inf for none [the run's own]")
+    evaluate = on_a_run("eval", "measure a run's policy", EvalSettings, policy=True)
     evaluate.add_argument("--json", dest="as_json", action="store_true", help="print the result as JSON")
+    watch = on_a_run("watch", "show a run's policy in a window, or as a GIF", WatchSettings, policy=True)
+    watch.add_argument("--gif", nargs="?", const="", metavar="FILE", help="write a GIF [DIR/policy.gif]")
+    export = on_a_run("export", "write a VOQL policy as ONNX", policy=True)
+    export.add_argument("--out", type=Path, metavar="FILE", help="where to write it [DIR/policy.onnx]")
+    on_a_run("diagnose", "say whether a run is still finding and learning things")
+    training(
+        "sweep", "train environments × settings × seeds", SweepSettings, required=True, help="the folder of all runs"
+    )
+    training("tune", "search for better settings", TuneSettings, help="the study's folder [runs/tune-ENV]")
 
-    diagnose = commands.add_parser("diagnose", help="say whether a run is still finding and learning things")
-    diagnose.add_argument("folder", type=Path, metavar="DIR")
+    report = commands.add_parser("report", help="compare runs on one page")
+    report.add_argument("sources", nargs="+", metavar="DIR", help="holds runs or monitor files; NAME=DIR labels them")
+    report.add_argument("--out", type=Path, metavar="DIR", help="where to write the page, PNG and CSV [report]")
+    report.add_argument("--returns", metavar="KIND", help="evaluation or training [evaluation, if all runs have those]")
+    text = "the return to count steps to [the run's own, or Gymnasium's threshold]"
+    report.add_argument("--target", action="extend", nargs="+", type=_target, metavar="[TASK=]X", help=text)
 
     given, extra = parser.parse_known_args(argv)
     arguments = vars(given)
@@ -106,6 +72,9 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
         raise unknown("setting", extra[0].partition("=")[0], commands.choices[command].flags)
     if extra:
         commands.choices[command].error(f"unexpected argument {extra[0]!r}")
-    if "env_arg" in arguments:
-        arguments["env_arg"] = dict(arguments["env_arg"])
     return command, arguments
+
+
+def _target(text: str) -> tuple[str, Any]:
+    task, _, value = text.rpartition("=")
+    return task, value_of(value)

@@ -1,11 +1,7 @@
-"""What each command does."""
+"""What each command does. Each imports what it needs when it runs, so that none waits for another's libraries."""
 
-import itertools
 import json
-import os
-import re
 import shlex
-import shutil
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -13,108 +9,116 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from neural_voql.agents import agent_class, default_agent
+from neural_voql.cli.hints import command
 from neural_voql.errors import UsageError
-from neural_voql.runs.config import Config, read_toml, run_settings
-from neural_voql.runs.environments import make_env
-from neural_voql.runs.evaluation import evaluate
-from neural_voql.runs.folder import RunFolder
-from neural_voql.runs.loop import Loop
+from neural_voql.runs.config import read_toml
 from neural_voql.runs.settings import RunSettings
-from neural_voql.runs.training import run
 
 
-def train(out: Path | None = None, config: Path | None = None, **flags: Any) -> None:
-    from_file = read_toml(config) if config else {}
-    if "env_arg" in flags:
-        flags["env_arg"] = RunSettings(env_arg=from_file.get("env_arg", {})).env_arg | flags["env_arg"]
-    chosen = run_settings(from_file | flags)
-    if not chosen.env:
-        raise UsageError("Name an environment, as in: neural-voql train CartPole-v1")
-    with closing(make_env(chosen)) as env:
-        name = default_agent(env.action_space) if chosen.agent == "auto" else chosen.agent
-        settings = Config.from_mapping(from_file | flags | {"agent": name})
-        agent = agent_class(name)(env, **vars(settings.agent))
-        _train(Loop(agent, env), settings, RunFolder(out or _new_folder(settings.run.env)))
+def train(out: Path | None = None, **flags: Any) -> None:
+    from neural_voql.cli.training import new_folder, train_and_tell
+    from neural_voql.runs.folder import RunFolder
+    from neural_voql.runs.launch import new_run
+
+    with new_run(_with_config(**flags)) as (loop, config):
+        train_and_tell(loop, config, RunFolder(out or new_folder(config.run.env)))
 
 
 def resume(folder: Path, **flags: Any) -> None:
-    stored = RunFolder(folder)
-    settings = _rebuildable(stored, **flags)
-    with closing(make_env(settings.run)) as env:
-        agent, loop_state = stored.restore(settings, env)
-        if agent.steps > settings.run.steps:
-            raise UsageError(f"The run already has {agent.steps:,} steps. --steps is the total, so give a larger one.")
-        loop = Loop(agent, env)
-        loop.load_state_dict(loop_state)
-        _train(loop, settings, stored)
+    from neural_voql.cli.training import train_and_tell
+    from neural_voql.runs.folder import RunFolder
+    from neural_voql.runs.launch import stored_run
+
+    with stored_run(RunFolder(folder), **flags) as (loop, config):
+        train_and_tell(loop, config, RunFolder(folder))
 
 
-def eval_(folder: Path, env_arg: dict[str, Any] | None = None, as_json: bool = False, **flags: Any) -> None:
+def eval_(
+    folder: Path, env_arg: dict[str, Any] | None = None, best: bool = False, as_json: bool = False, **flags: Any
+) -> None:
+    import torch
+
+    from neural_voql.runs.environments import make_env
+    from neural_voql.runs.evaluation import evaluate
+    from neural_voql.runs.folder import RunFolder
+
     stored = RunFolder(folder)
-    settings = _rebuildable(stored)
+    settings = stored.rebuildable()
     torch.set_num_threads(settings.run.threads)
     with closing(make_env(replace(settings.run, env_arg=settings.run.env_arg | (env_arg or {})))) as env:
-        result = evaluate(stored.restore(settings)[0], env, **flags)
+        result = evaluate(stored.restore(settings, best=best)[0], env, **flags)
     print(json.dumps({"mean": result.mean, "std": result.std, **asdict(result)}) if as_json else f"Return: {result}")
 
 
+def watch(folder: Path, gif: str | None = None, **flags: Any) -> None:
+    from neural_voql.experiments.watching import watch
+
+    path = None if gif is None else Path(gif or folder / "policy.gif")
+    watch(folder, path, **flags)
+    if path:
+        print(f"The GIF is in {path}")
+
+
+def export(folder: Path, **flags: Any) -> None:
+    from neural_voql.experiments.exports.export import export
+
+    print(export(folder, **flags))
+
+
 def diagnose(folder: Path) -> None:
-    from neural_voql.experiments.diagnosis import diagnose  # Imports matplotlib, which training should not wait for.
+    from neural_voql.experiments.diagnosis import diagnose
 
     print(diagnose(folder))
 
 
-def _train(loop: Loop, settings: Config, folder: RunFolder) -> None:
-    torch.set_num_threads(settings.run.threads)
-    path = shlex.quote(str(folder.path))
-    resume = f"{_command('neural-voql')} resume {path}"
+def sweep(envs: list[str], out: Path, **flags: Any) -> bool:
+    from neural_voql.experiments.sweeps.sweep import sweep
+
+    values = _with_config(**flags)
+    from_file = [values.pop("env")] if "env" in values else []
     try:
-        run(loop, settings, folder, progress=True)
+        result = sweep(envs or from_file, out, progress=True, **values)
     except (KeyboardInterrupt, SystemExit):
-        print(f"Stopped. Carry on with: {resume}", file=sys.stderr)
+        state = "The jobs go on in Slurm" if values.get("slurm") else "Stopped"
+        print(f"{state}. Carry on by giving the same command again.", file=sys.stderr)
         raise
-    except OSError as error:
-        place = Path(str(error.filename))
-        if not (place.is_relative_to(folder.path) or place in folder.path.parents):
-            raise  # The environment's own error, which needs its traceback.
-        saved = f"The last checkpoint is whole. Mend that, then: {resume}" if folder.checkpoint.exists() else ""
-        raise UsageError(f"Cannot write {place}: {error.strerror}. {saved or 'Choose another folder.'}") from error
-    print(f"Return of the policy after {loop.agent.steps:,} steps: {evaluate(loop.agent, loop.env)}")
-    print(f"The run is in {path}. See its curves with: {_command('tensorboard')} --logdir {path}")
+    print(result)
+    if result.finished:
+        print(f"Compare them with: {command('neural-voql')} report {shlex.quote(str(out))}")
+    return bool(result.failed)
 
 
-def _rebuildable(folder: RunFolder, **flags: Any) -> Config:
-    settings = folder.config(**flags)
-    if not settings.run.env:
-        raise UsageError(
-            f"{folder.path} was trained on an environment built in Python. "
-            "Use nv.load there, or set env and wrapper in its config.toml."
-        )
-    return settings
+def tune(out: Path | None = None, **flags: Any) -> None:
+    from neural_voql.experiments.sweeps.tune import tune
+
+    values = _with_config(**flags)
+    try:
+        result = tune(values.pop("env", ""), out, progress=True, **values)
+    except (KeyboardInterrupt, SystemExit):
+        print("Stopped. Carry on by giving the same command again.", file=sys.stderr)
+        raise
+    print(f"{result}\nTrain it with: {command('neural-voql')} train --config {shlex.quote(str(result.config))}")
 
 
-def _new_folder(env: str) -> Path:
-    """Make the first free one of runs/ENV-1, -2, ...; making it is what keeps two commands from sharing it."""
-    stem = re.sub(r"[^\w.-]+", "-", env)
-    for number in itertools.count(1):
-        path = Path("runs", f"{stem}-{number}")
-        try:
-            path.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise UsageError(f"Cannot make {path}: {error.strerror}. Name a folder with --out.") from error
-        return path
-    raise AssertionError
+def report(sources: list[str], target: list[tuple[str, Any]] | None = None, **flags: Any) -> None:
+    from neural_voql.experiments.reports.report import report
+
+    targets = dict(target or [])
+    if "" in targets and len(targets) > 1:
+        raise UsageError("Give one target for all tasks, or TASK=X for each, not both.")
+    print(report(*sources, target=targets.get("", targets), **flags))
 
 
-def _command(name: str) -> str:
-    """How to call a program of this Python environment, whether or not that has been activated."""
-    program = Path(sys.executable).with_name(name)
-    return name if shutil.which(name) or not program.exists() else shlex.quote(os.path.relpath(program))
+def _with_config(config: Path | None = None, **flags: Any) -> dict[str, Any]:
+    """Flags override the file."""
+    from_file = read_toml(config) if config else {}
+    if "env_arg" in flags:
+        flags["env_arg"] = RunSettings(env_arg=from_file.get("env_arg", {})).env_arg | flags["env_arg"]
+    return from_file | flags
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"train": train, "resume": resume, "eval": eval_, "diagnose": diagnose}
+COMMANDS: dict[str, Callable[..., bool | None]] = {
+    function.__name__.rstrip("_"): function
+    for function in (train, resume, eval_, watch, export, diagnose, sweep, tune, report)
+}
+"""Each returns true if some of its work failed."""

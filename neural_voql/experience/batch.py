@@ -24,7 +24,7 @@ class Segments:
     continues: Tensor
     """False where the episode terminated. A time limit is no termination."""
     follows: Tensor
-    """Whether a transition carries on from the one stored before it."""
+    """Whether a transition carries on from the one before it in the segment."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Sights(Stateful):
             self.narrow[start:stop] = True
         self.narrow_count = int(self.narrow.sum())
         packed = self._packed(np.zeros(form.frame_size, form.frame_dtype))
-        self.frames = Observations(len(packed), packed.dtype, room)
+        self.frames = Observations(len(packed), packed.dtype, room + room // 4)  # The last frames need no copy of all.
         self.masks = Observations(max(-(-columns // 8), 1), np.dtype(np.uint8))
         self.links = Observations(2 + form.history, np.dtype(np.int64))
 

@@ -19,13 +19,14 @@ _LEAST_FRAMES = 256
 class Experience(Stateful):
     """Holds the latest `capacity` transitions, or as many as it had when its frames came to fill `storage` GiB.
 
-    The column `sigma` is the learner's note of each row's noise.
+    The column `sigma` is the learner's note of each row's noise. `gap` is how far back the episode's previous
+    transition lies, or 0: several environments take turns, so a sight waits for up to `delay` rows before its own.
     """
 
-    saved = ("sights", "rows", "tally", "scaler", "added", "capacity")
+    saved = ("sights", "rows", "tally", "scaler", "added", "capacity", "delay")
 
     def __init__(self, form: Form, choices: Choices, capacity: int, storage: float) -> None:
-        self.form, self.capacity, self.added = form, capacity, 0
+        self.form, self.capacity, self.added, self.delay = form, capacity, 0, 0
         self.sights = Sights(form, choices.columns, room=int(storage * 2**30))
         self.most_frames = int(storage * 2**30 / self.sights.frames.row_bytes)
         if self.most_frames < _LEAST_FRAMES:
@@ -37,42 +38,39 @@ class Experience(Stateful):
             reward=np.float32,
             after=np.int64,
             continues=np.bool_,
-            follows=np.bool_,
+            gap=np.int32,
             sigma=np.float32,
         )
         self.tally = Tally(TALLY_LIMIT, action)
         self.tally.open = not choices.dials
         self.scaler = Scaler(form)
 
-    def point(self, sight: Sight) -> Points:
-        return Points.of(self.form.merged(sight.frames[None]), self.scaler)
+    def seen(self, sights: list[Sight]) -> Points:
+        return Points.of(self.form.merged(np.array([sight.frames for sight in sights])), self.scaler)
 
     def slot(self, sight: Sight) -> int:
         """Store a sight for the coming transition."""
-        return self.sights.slot(sight, self.added, self.capacity)
+        return self.sights.slot(sight, self.added, self.capacity + self.delay)
 
     def points(self, slots: np.ndarray) -> Points:
         return self.sights.points(slots, self.scaler)
 
-    def add(self, here: int, action: list[float], reward: float, after: int, terminated: bool, follows: bool) -> None:
-        """`follows` says that no reset came between the last transition and this one."""
-        row = self.added % self.capacity
-        follows = follows and self.added > 0 and self.rows["after"][row - 1] == here
+    def add(self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int) -> None:
+        follows = 0 < gap <= len(self.rows) and self.rows["after"][(self.added - gap) % self.capacity] == here
+        self.delay = max(self.delay, self.added - int(self.sights.links.table["step"][here]))
         self.rows.put(
-            row,
+            self.added % self.capacity,
             here=here,
             action=action,
             reward=reward,
             after=after,
             continues=not terminated,
-            follows=follows,
+            gap=gap * follows,
             sigma=0,
         )
         self.added += 1
         if len(self.sights.frames) >= self.most_frames:
             self.capacity = min(self.capacity, self.added)
-        if self.added >= self.capacity:
-            self.rows["follows"][self.added % self.capacity] = False  # The oldest row now comes after the newest.
         self.tally.open &= not self.sights.links.recycled  # A reused slot would change what old counts refer to.
         self.tally.add(here, action, reward, after, not terminated)
 
@@ -87,6 +85,14 @@ class Experience(Stateful):
     def rows_since(self, step: int) -> np.ndarray:
         return np.arange(max(step, self.added - self.capacity), self.added) % self.capacity
 
+    def beginnings(self) -> np.ndarray:
+        """For each row, the row at which its episode begins, as far as that is stored."""
+        rows = np.arange(len(self.rows))
+        earlier = (rows - self.rows["gap"] * self._follows(rows)) % len(rows)
+        while (earlier[earlier] != earlier).any():
+            earlier = earlier[earlier]
+        return earlier
+
     def spaced(self, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The numbers, slots and actions of at most this many stored transitions, evenly spaced and in order."""
         numbers = np.unique(
@@ -96,14 +102,15 @@ class Experience(Stateful):
 
     def segments(self, rng: np.random.Generator, length: int, count: int, newest: int) -> Segments:
         """Segments that cover the `newest` transitions, and otherwise start anywhere."""
-        starts = rng.integers(len(self.rows), size=count)
-        fresh = min(-(-newest // length), count // 2)
-        starts[:fresh] = self.added - length * np.arange(1, fresh + 1)
-        rows = (starts + np.arange(length)[:, None]) % len(self.rows)
+        stored, gaps, fresh = len(self.rows), self.rows["gap"], min(-(-newest // length), count // 2)
+        ends = rng.integers(stored, size=count) + length - 1
+        ends[:fresh] = self.added - 1 - length * np.arange(fresh) - rng.integers(self.delay + 1)
+        rows = np.full((length, count), ends % stored)
+        for t in range(length - 1, 0, -1):
+            rows[t - 1] = (rows[t] - np.maximum(gaps[rows[t]], 1)) % stored
+        follows = torch.from_numpy(self._follows(rows))
         slots, (here, after) = _compact(self.rows["here"][rows], self.rows["after"][rows])
-        action, reward, continues, follows = (
-            torch.from_numpy(self.rows[name][rows]) for name in ("action", "reward", "continues", "follows")
-        )
+        action, reward, continues = self._columns(rows)
         points, forbidden = self.points(slots), self.sights.forbidden(slots)
         return Segments(points, forbidden, rows, here, action, reward, after, continues, follows)
 
@@ -121,9 +128,7 @@ class Experience(Stateful):
             shares = [np.full(kept, len(stratum) / max(kept, 1)) for stratum, kept in strata]
             stands_for = np.concatenate([*shares, np.ones(len(fresh))], dtype=np.float32)
         here, after = (self.points(self.rows[name][rows]) for name in ("here", "after"))
-        action, reward, continues = (
-            torch.from_numpy(self.rows[name][rows]) for name in ("action", "reward", "continues")
-        )
+        action, reward, continues = self._columns(rows)
         return Transitions(here, action, reward, after, continues, torch.from_numpy(stands_for))
 
     def pairs(self, rng: np.random.Generator, most: int, newest: int) -> Pairs:
@@ -152,6 +157,14 @@ class Experience(Stateful):
             after=after,
             continues=torch.from_numpy(outcomes["continues"][rows]),
         )
+
+    def _columns(self, rows: np.ndarray) -> tuple[torch.Tensor, ...]:
+        return tuple(torch.from_numpy(self.rows[name][rows]) for name in ("action", "reward", "continues"))
+
+    def _follows(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each row's episode has an earlier transition that is still stored."""
+        gaps = self.rows["gap"][rows]
+        return (gaps > 0) & (gaps <= (rows - self.added) % len(self.rows))
 
 
 def _compact(here: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, tuple[torch.Tensor, torch.Tensor]]:

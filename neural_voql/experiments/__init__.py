@@ -1,1 +1,1 @@
-"""What is done with finished runs."""
+"""What is made of many runs, or of a finished one."""

@@ -13,7 +13,7 @@ from neural_voql.bonuses.features import FourierFeatures
 from neural_voql.errors import UsageError
 from neural_voql.experiments.diagnosis_plot import plot
 from neural_voql.runs.folder import load
-from neural_voql.runs.logs import read_episodes
+from neural_voql.runs.tables import EPISODES
 from neural_voql.spaces import Form, Scaler
 from neural_voql.state import normal
 from neural_voql.theory import LinearClass, discovered, eluder_estimate
@@ -52,7 +52,9 @@ class Diagnosis:
         if self.returns is None:
             return "Too early to tell: there are too few episodes."
         if self.novelty_arrives or self.width > _STILL_UNSURE:
-            return "Possibly: the return is level, but the agent still explores. If that lasts, the task may be growing."
+            return (
+                "Possibly: the return is level, but the agent still explores. If that lasts, the task may be growing."
+            )
         return "Unlikely: the return is level and little is new. Try another network, agent or history."
 
     def __str__(self) -> str:
@@ -82,7 +84,7 @@ def diagnose(folder: str | Path, **parts: Any) -> Diagnosis:
     states = _standardised(trail, rng)
     region = discovered(states, _RADIUS * math.sqrt(states.shape[1]))
     recent = trail.steps > agent.steps - (agent.steps - trail.steps[0]) / 4
-    episodes = [episode for episode in read_episodes(path) if episode.step <= agent.steps]
+    episodes = [episode for episode in EPISODES.read(path) if episode.step <= agent.steps]
     ends, returns = np.array([(episode.step, episode.total_reward) for episode in episodes]).reshape(-1, 2).T
     third, fourth = (returns[np.ceil(4 * ends / agent.steps) == quarter] for quarter in (3, 4))
     enough = min(len(third), len(fourth)) >= _LEAST_EPISODES

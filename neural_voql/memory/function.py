@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from neural_voql.memory.index import SHARPNESS, MemoryIndex
+from neural_voql.memory.index import MemoryIndex, closeness_at
 from neural_voql.memory.reader import NEIGHBOURS
 from neural_voql.spaces import Points
 
@@ -57,6 +57,11 @@ class MemoryFunction:
             return torch.cat([points.x, torch.zeros(len(points), blank)], dim=1)
         slots, distances = self.index.search(points, NEIGHBOURS)
         neighbours = self.index.points(slots.flatten().numpy(), points.scaler).x.view(*slots.shape, -1)
-        closeness = torch.exp(-SHARPNESS * distances)[:, :, None]
-        descriptions = torch.cat([neighbours - points.x[:, None], closeness, self.corrections[slots].flatten(2)], dim=2)
-        return torch.cat([points.x, (descriptions * distances.isfinite()[:, :, None]).flatten(1)], dim=1)
+        return self.described(points.x, neighbours - points.x[:, None], slots, distances)
+
+    def described(self, x: Tensor, offsets: Tensor, slots: Tensor, distances: Tensor) -> Tensor:
+        """`x`, followed by a description of each of its neighbours."""
+        assert self.corrections is not None
+        closeness = closeness_at(distances)[:, :, None]
+        descriptions = torch.cat([offsets, closeness, self.corrections[slots].flatten(2)], dim=2)
+        return torch.cat([x, (descriptions * distances.isfinite()[:, :, None]).flatten(1)], dim=1)

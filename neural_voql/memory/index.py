@@ -18,6 +18,10 @@ RADIUS = 0.4
 _SPARSE = 16  # Picking out columns pays when fewer than one in this many are in use.
 
 
+def closeness_at(distances: Tensor) -> Tensor:
+    return torch.exp(-SHARPNESS * distances)
+
+
 @dataclass(frozen=True)
 class Retrieval:
     """For each point: its nearest memory, that memory's share w of the blend, and whether it is that memory."""
@@ -28,7 +32,7 @@ class Retrieval:
 
     @property
     def closeness(self) -> Tensor:
-        return torch.exp(-SHARPNESS * self.distances)
+        return closeness_at(self.distances)
 
 
 class MemoryIndex(Stateful):

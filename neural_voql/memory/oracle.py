@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neural_voql.memory.function import MemoryFunction, blend
 from neural_voql.memory.index import MemoryIndex
-from neural_voql.regression import NetworkFit, Predictor, Regression, at
+from neural_voql.regression import NetworkFit, Regression, at
 from neural_voql.spaces import Points
 from neural_voql.state import Stateful
 
@@ -57,7 +57,7 @@ class MemoryOracle(Stateful):
             corrections = (self.pull / (1 + self.mass) / self.bound[:, None]).nan_to_num_(0, 0, 0)
         return MemoryFunction(self.index, self.labels, self.network.predict, self.bound, corrections)
 
-    def snapshot(self) -> Predictor:
+    def snapshot(self) -> MemoryFunction:
         frozen = {"index": self.index.frozen(), "labels": self.labels.clone(), "network": self.network.snapshot()}
         return replace(self.function(), **frozen)  # type: ignore[arg-type]
 

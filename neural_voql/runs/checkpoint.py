@@ -19,7 +19,9 @@ from neural_voql.runs.files import replace_file
 from neural_voql.state import Block, State
 
 FORMAT_VERSION = 2
+LAST, BEST = "checkpoint", "best"
 _TENSOR, _BLOCK = "$tensor", "$block"
+_BLOCKS = "checkpoint.blocks"
 _BLOCK_NAME = re.compile(rf'"{re.escape(_BLOCK)}": "(\w+)"')
 
 
@@ -68,19 +70,25 @@ def stored_checksum(path: Path) -> str:
     return _header(path)["sha256"]
 
 
+def stored_value(path: Path, key: str) -> Any:
+    """A plain value at the top of the state, without reading any tensor."""
+    return json.loads(_header(path)["state"])[key]
+
+
 def stored_format(path: Path) -> int:
     return int(_header(path)["format"])
 
 
 def _block_file(path: Path, name: str) -> Path:
-    return path.with_suffix(".blocks") / f"{Path(name).name}.safetensors"
+    return path.with_name(_BLOCKS) / f"{Path(name).name}.safetensors"
 
 
 def _drop_unused_blocks(path: Path, tree: str) -> None:
-    """Keep those of the coming checkpoint and of the present one."""
-    files = list(path.with_suffix(".blocks").glob("*"))
+    """Keep those of the coming checkpoint and of the present ones, which share them."""
+    files = list(path.with_name(_BLOCKS).glob("*"))
     if files:
-        used = set(_BLOCK_NAME.findall(tree + (_header(path)["state"] if path.exists() else "")))
+        present = {path, path.with_stem(LAST), path.with_stem(BEST)} & set(path.parent.iterdir())
+        used = set(_BLOCK_NAME.findall(tree + "".join(_header(other)["state"] for other in present)))
         for file in files:
             if file.name.removesuffix(".safetensors") not in used:
                 file.unlink()

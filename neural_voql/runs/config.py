@@ -1,7 +1,7 @@
 """A run's complete settings, to and from the flat TOML of `config.toml` and `--config`."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,9 @@ from neural_voql.settings import Settings
 
 PARTS = ("network", "trunk", "bonus")
 """The agent's settings that may be Python objects."""
+SETTING_NAMES = list(
+    dict.fromkeys(RunSettings.names() + [name for kind, _ in AGENTS.values() for name in kind.names()])
+)
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,14 @@ class Config:
         run = run_settings(values)
         agent_class = settings_class(run.agent)
         for name in values:
-            if name not in RunSettings.names() + agent_class.names():
-                owners = " or ".join(agent for agent in AGENTS if name in settings_class(agent).names())
+            if not Config.knows(run.agent, [name]):
+                owners = " or ".join(agent for agent in AGENTS if Config.knows(agent, [name]))
                 raise UsageError(f"{run.agent} has no setting {name}. Drop it, or choose the agent {owners}.")
         return Config(run, agent_class(**{name: values[name] for name in agent_class.names() if name in values}))
+
+    @staticmethod
+    def knows(agent: str, names: Iterable[str]) -> bool:
+        return set(names) <= {*RunSettings.names(), *settings_class(agent).names()}
 
     def to_mapping(self) -> dict[str, Any]:
         values = vars(self.run) | vars(self.agent)
@@ -43,10 +50,9 @@ class Config:
 
 def run_settings(values: Mapping[str, Any]) -> RunSettings:
     """The run's share of `values`, none of which may be unknown to every agent."""
-    known = {*RunSettings.names(), *(name for agent in AGENTS for name in settings_class(agent).names())}
     for name in values:
-        if name not in known:
-            raise unknown("setting", name, known)
+        if name not in SETTING_NAMES:
+            raise unknown("setting", name, SETTING_NAMES)
     return RunSettings(**{name: value for name, value in values.items() if name in RunSettings.names()})
 
 

@@ -1,17 +1,21 @@
 """From a run's settings to its environment, and back."""
 
 import json
-import shlex
-import sys
+import multiprocessing
+import signal
 import warnings
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import tomli_w
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 
 from neural_voql.errors import UsageError
-from neural_voql.imports import resolve
+from neural_voql.imports import missing_extra, resolve
+from neural_voql.runs.interrupts import REQUEUES, STOPS
 from neural_voql.runs.settings import RunSettings
+from neural_voql.spaces import Env, single_spec
 
 _EXTRAS = ("box2d", "mujoco")
 
@@ -28,14 +32,30 @@ def make_env(run: RunSettings) -> gym.Env[Any, Any]:
     return env
 
 
+def make_envs(run: RunSettings) -> Env:
+    """What is trained on: one environment, or a vector whose episodes the loop seeds and resets itself."""
+    if run.num_envs == 1:
+        return make_env(run)
+    makers = [partial(_make_lane, run, multiprocessing.current_process().pid)] * run.num_envs
+    if run.asynchronous:
+        return AsyncVectorEnv(makers, shared_memory=False, autoreset_mode=AutoresetMode.DISABLED)
+    return SyncVectorEnv(makers, autoreset_mode=AutoresetMode.DISABLED)
+
+
+def _make_lane(run: RunSettings, trainer: int | None) -> gym.Env[Any, Any]:
+    if multiprocessing.current_process().pid != trainer:  # It has to outlive a stop, until the run is saved.
+        for number in STOPS + REQUEUES:
+            signal.signal(number, signal.SIG_IGN)
+    return make_env(run)
+
+
 def _make(name: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
     try:
         return gym.make(name, **arguments)
     except gym.error.DependencyNotInstalled as error:
         for extra in _EXTRAS:
             if extra in str(error).lower():
-                mend = f'{shlex.quote(sys.executable)} -m pip install "gymnasium[{extra}]"'
-                raise UsageError(f"{name} needs the {extra} extra, which is missing. Run: {mend}") from error
+                raise missing_extra(name, extra, f"gymnasium[{extra}]") from error
         raise UsageError(f"{name} needs a package that is missing: {error}") from error
     except gym.error.Error as error:
         raise UsageError(f"Unknown environment {name!r}: {error} Give a Gymnasium id, or module:Id.") from error
@@ -47,9 +67,9 @@ def _make(name: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
         raise UsageError(f"{name} does not accept the arguments {arguments}: {error}") from error
 
 
-def recipe(env: gym.Env[Any, Any]) -> dict[str, Any]:
+def recipe(env: Env) -> dict[str, Any]:
     """The settings from which `make_env` builds the same environment; none if that cannot be promised."""
-    spec = env.spec
+    spec = None if isinstance(env, VectorWrapper) else single_spec(env)
     registered = gym.registry.get(spec.id) if spec else None
     if spec is None or registered is None or spec.additional_wrappers != registered.additional_wrappers:
         return {}

@@ -1,9 +1,12 @@
 """Writes files so that neither a kill nor a full disk can leave half of one."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from neural_voql.errors import UsageError
 
 
 def replace_file(path: Path, data: bytes) -> None:
@@ -16,6 +19,20 @@ def replace_file(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """A file that the user asked for, such as a report."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, data)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def slug(name: object) -> str:
+    """A name that is safe for a file."""
+    return re.sub(r"[^\w.-]+|^\.+$", "-", str(name))
 
 
 @contextmanager

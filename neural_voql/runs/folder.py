@@ -9,7 +9,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import filelock
-import gymnasium as gym
 import tomli_w
 
 from neural_voql.agents import agent_class
@@ -20,7 +19,7 @@ from neural_voql.runs import checkpoint
 from neural_voql.runs.config import PARTS, Config, read_toml
 from neural_voql.runs.files import replace_file
 from neural_voql.runs.migration import from_format_1
-from neural_voql.spaces import Task
+from neural_voql.spaces import Env, Task
 from neural_voql.state import State
 
 _LIBRARIES = ("neural-voql", "torch", "numpy", "gymnasium", "tensorboard", "safetensors")
@@ -33,7 +32,8 @@ _ancestry: WeakKeyDictionary[Agent, set[str]] = WeakKeyDictionary()
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
-        self.checkpoint = self.path / "checkpoint.safetensors"
+        self.checkpoint = self.path / f"{checkpoint.LAST}.safetensors"
+        self.best = self.checkpoint.with_stem(checkpoint.BEST)
         self.config_file = self.path / "config.toml"
 
     def config(self, **overrides: Any) -> Config:
@@ -50,20 +50,35 @@ class RunFolder:
             refuse_code_from(self.path, name)
         return config
 
-    def restore(self, config: Config, env: gym.Env[Any, Any] | None = None) -> tuple[Agent, State]:
-        """The saved agent, and the state of the loop that was training it.
+    def rebuildable(self, **overrides: Any) -> Config:
+        """The config, for a caller that has to build the environment from it."""
+        config = self.config(**overrides)
+        if not config.run.env:
+            raise UsageError(
+                f"{self.path} was trained on an environment built in Python. "
+                "Use nv.load there, or set env and wrapper in its config.toml."
+            )
+        return config
+
+    def restore(self, config: Config, env: Env | None = None, best: bool = False) -> tuple[Agent, State]:
+        """The last or the best saved agent, and the state of the loop that was training it.
 
         With `env`, a run that was killed before its first checkpoint gives a new agent.
         """
-        if not self.checkpoint.is_file():
+        path = self.best if best else self.checkpoint
+        if best and not path.is_file():
+            raise UsageError(
+                f"{self.path} has no best policy, as it was never evaluated in training. Use the last one."
+            )
+        if not path.is_file():
             if env is None or not self._holds_only(self.config_file.name):
                 raise UsageError(f"{self.path} is not a whole run folder: it has no {self.checkpoint.name}.")
             agent = agent_class(config.run.agent)(env, **vars(config.agent))
             _ancestry[agent] = {_UNSAVED}
-            return agent, {"actions": []}
-        state, checksum = checkpoint.read(self.checkpoint)
+            return agent, {"plays": []}
+        state, checksum = checkpoint.read(path)
         agent = agent_class(config.run.agent)(Task.from_json(state["task"]), **vars(config.agent))
-        if checkpoint.stored_format(self.checkpoint) == 1:
+        if checkpoint.stored_format(path) == 1:
             from_format_1(state, agent.state_dict())
         try:
             agent.load_state_dict(state["agent"])
@@ -111,11 +126,23 @@ class RunFolder:
             replace_file(path, tomli_w.dumps({"versions": [*history, versions]}).encode())
 
     def save(self, agent: Agent, loop: State) -> None:
-        state = {"task": agent.task.to_json(), "agent": agent.state_dict(), "loop": loop}
-        _ancestry.setdefault(agent, set()).add(checkpoint.write(self.checkpoint, state))
+        _ancestry.setdefault(agent, set()).add(checkpoint.write(self.checkpoint, _state(agent, loop)))
+
+    def save_best(self, agent: Agent, mean: float) -> None:
+        checkpoint.write(self.best, _state(agent, {"plays": []}) | {"return": mean})
+
+    def best_return(self) -> float | None:
+        return checkpoint.stored_value(self.best, "return") if self.best.exists() else None
 
 
-def load(folder: str | Path, **parts: Any) -> Agent:
-    """The agent that a run folder holds. Pass `network`, `trunk` or `bonus` again if it had no import path."""
+def _state(agent: Agent, loop: State) -> State:
+    return {"task": agent.task.to_json(), "agent": agent.state_dict(), "loop": loop}
+
+
+def load(folder: str | Path, best: bool = False, **parts: Any) -> Agent:
+    """A run folder's last agent, or the one whose evaluation was `best`.
+
+    Pass `network`, `trunk` or `bonus` again if it had no import path.
+    """
     run = RunFolder(folder)
-    return run.restore(run.config(**parts))[0]
+    return run.restore(run.config(**parts), best=best)[0]

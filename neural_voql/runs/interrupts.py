@@ -1,29 +1,34 @@
-"""Holds Ctrl-C and SIGTERM back until the run has been saved."""
+"""Holds Ctrl-C, SIGTERM and a scheduler's warning back until the run has been saved."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+
+STOPS = (signal.SIGINT, signal.SIGTERM)
+REQUEUES = (signal.SIGUSR2,) if hasattr(signal, "SIGUSR2") else ()
+"""What Slurm sends before it ends a job. It is held back only if something, such as submitit, handles it."""
 
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Yields the list of signals received, for the loop to poll. On exit the first is delivered as usual.
+    """Yields the list of signals received, for the loop to poll. On exit they are delivered as usual.
 
-    A second signal is delivered at once, for when an environment hangs.
+    A second stop is delivered at once, for when an environment hangs.
     """
     received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.getsignal(number) for number in numbers}
+    numbers = [*STOPS, *(number for number in REQUEUES if callable(signal.getsignal(number)))]
+    in_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.getsignal(number) for number in numbers if in_main}
 
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    def restore(restored: Iterable[signal.Signals]) -> None:
+        for number in restored:
+            signal.signal(number, previous[number] or signal.SIG_DFL)
 
     def note(number: int, frame: FrameType | None) -> None:
         received.append(number)
-        restore()
+        restore(STOPS)
 
     for number, handler in previous.items():
         if handler != signal.SIG_IGN:
@@ -31,6 +36,6 @@ def deferred_signals() -> Iterator[list[int]]:
     try:
         yield received
     finally:
-        restore()
-    if received:
-        signal.raise_signal(received[0])
+        restore(previous)
+    for arrived in received:
+        signal.raise_signal(arrived)

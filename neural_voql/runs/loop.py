@@ -1,81 +1,122 @@
-"""The agent and its environment, one step at a time."""
+"""The agent and its environments, one step at a time."""
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium as gym
+from gymnasium.vector import VectorEnv
 
 from neural_voql.agents.protocol import Agent
-from neural_voql.runs.episodes import TRAINING, Episode, reset, step
-from neural_voql.spaces import Encoder, checked_reward, fingerprint, reported
+from neural_voql.runs.episodes import TRAINING, Episode, Outcome, Seen, episode_seed
+from neural_voql.runs.lanes import OneLane, VectorLanes
+from neural_voql.spaces import Encoder, Env, checked_reward, fingerprint, reported
 from neural_voql.spaces.actions import from_plain, to_plain
 from neural_voql.state import State
 
 
-class Loop:
-    """Its state is the open episode. Environments are never saved: they are brought back by replaying actions."""
+@dataclass
+class _Play:
+    """An open episode, as the environment knows it. It `began` at that total time, after `number` episodes."""
 
-    def __init__(self, agent: Agent, env: gym.Env[Any, Any]) -> None:
-        agent.task.require_fit(env)
-        self.agent, self.env = agent, env
-        self.actions: list[Any] = []
-        self.total_reward = 0.0
-        self.regret: float | None = None
-        self.began: float | None = None
-        self.observation: Any = None
-        self.info: dict[str, Any] = {}
-        self.intact = True
+    number: int
+    began: float | None
+    seen: Seen
+    actions: list[Any] = field(default_factory=list)
+    total_reward: float = 0.0
+    regret: float | None = None
 
-    def run(self, until: int) -> Iterator[Episode | None]:
-        """Train until the agent has taken `until` steps. Yields after each step: the episode, if it ended there."""
-        agent = self.agent
-        while agent.steps < until:
-            if not self.actions:
-                agent.end_episode()
-                self._reset(agent.total_time)
-            self.intact = False
-            action = agent.act(self.observation, self.info)
-            plain = to_plain(agent.task.action_space, action)  # Before the environment can change it in place.
-            outcome = step(self.env, action)
-            agent.observe(*outcome)
-            ended = self._record(plain, outcome)
-            self.intact = True
-            episode = None
-            if ended:
-                episode = Episode(agent.episodes, agent.steps, self.total_reward, len(self.actions), self.regret)
-                self.actions = []
-            yield episode
-
-    def state_dict(self) -> State:
-        # An episode that an error broke off is not replayed, as that would lead to the same error.
-        if not (self.actions and self.intact):
-            return {"actions": []}
-        return {"actions": self.actions, "began": self.began, "reached": self._reached()}
-
-    def load_state_dict(self, state: State) -> None:
-        if not state["actions"]:
-            return
-        self._reset(state["began"])
-        space = self.agent.task.action_space
-        ended = any(self._record(plain, step(self.env, from_plain(space, plain))) for plain in state["actions"])
-        if ended or self._reached() != state["reached"]:
-            warnings.warn("The environment did not repeat the saved episode, so a new one starts.", stacklevel=2)
-            self.actions = []
-
-    def _reset(self, total_time: float | None) -> None:
-        self.began = total_time
-        self.observation, self.info = reset(self.env, TRAINING, self.agent.seed, self.agent.episodes, total_time)
-        self.total_reward, self.regret = 0.0, None
-
-    def _record(self, action: Any, outcome: tuple[Any, Any, bool, bool, dict[str, Any]]) -> bool:
-        self.observation, reward, terminated, truncated, self.info = outcome
+    def record(self, action: Any, outcome: Outcome) -> bool:
+        observation, reward, terminated, truncated, info = outcome
+        self.seen = observation, info
         self.total_reward += checked_reward(reward, "in training")
-        if (regret := reported(self.info, "regret")) is not None:
+        if (regret := reported(info, "regret")) is not None:
             self.regret = (self.regret or 0.0) + regret
         self.actions.append(action)
         return bool(terminated or truncated)
 
-    def _reached(self) -> list[float]:
-        frame = Encoder(self.agent.task.observation_space)(self.observation, "in training")
-        return [fingerprint(frame), self.total_reward]
+
+class Loop:
+    """Its state is the open episodes. Environments are never saved: they are brought back by replaying actions."""
+
+    def __init__(self, agent: Agent, env: Env) -> None:
+        agent.task.require_fit(env)
+        self.agent, self.env = agent, env
+        self.lanes = VectorLanes(env) if isinstance(env, VectorEnv) else OneLane(env)
+        agent.require_lanes(self.lanes.count)
+        self.plays: dict[int, _Play] = {}
+        self.intact = True
+
+    def run(self, until: int) -> Iterator[list[Episode]]:
+        """Train until the agent has taken `until` steps. After each step of all lanes, yields what ended."""
+        agent, space = self.agent, self.agent.task.action_space
+        while agent.steps < until:
+            if len(self.plays) < self.lanes.count:
+                self._begin()
+            self.intact, finished = False, []
+            actions = agent.act_batch({lane: self.plays[lane].seen for lane in sorted(self.plays)})
+            plain = {lane: to_plain(space, action) for lane, action in actions.items()}  # A step may change an action.
+            for lane, outcome in self.lanes.step(actions).items():
+                agent.observe(*outcome, lane=lane)
+                if self.plays[lane].record(plain[lane], outcome):
+                    play = self.plays.pop(lane)
+                    finished.append(
+                        Episode(agent.episodes, agent.steps, play.total_reward, len(play.actions), play.regret)
+                    )
+            self.intact = True
+            yield finished
+
+    def state_dict(self) -> State:
+        # Episodes that an error broke off are not replayed, as that would lead to the same error.
+        plays = sorted(self.plays.items()) if self.intact else []
+        return {
+            "plays": [
+                {"lane": lane, "number": play.number, "began": play.began, "actions": play.actions}
+                | {"reached": self._reached(play)}
+                for lane, play in plays
+            ]
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        if state["plays"] and not self._replayed({saved["lane"]: saved for saved in state["plays"]}):
+            warnings.warn("The environment did not repeat the saved episode, so a new one starts.", stacklevel=2)
+            self.plays = {}
+
+    def _begin(self) -> None:
+        agent = self.agent
+        if not self.plays:
+            agent.end_episode()
+        idle = (lane for lane in range(self.lanes.count) if lane not in self.plays)
+        seeds = {lane: episode_seed(TRAINING, agent.seed, agent.episodes, lane) for lane in idle}
+        for lane, seen in self.lanes.begin(seeds, agent.total_time).items():
+            self.plays[lane] = _Play(agent.episodes, agent.total_time, seen)
+
+    def _replayed(self, saved: dict[int, State]) -> bool:
+        """The replays end together. Until its own begins, a lane copies the longest, whose actions are legal."""
+        if not self.lanes.replays or max(saved) >= self.lanes.count:
+            return False
+        longest, space = max(saved.values(), key=lambda play: len(play["actions"])), self.agent.task.action_space
+        following: dict[int, State] = {}
+        for left in range(len(longest["actions"]), 0, -1):
+            starting = {lane: play for lane, play in saved.items() if len(play["actions"]) == left}
+            if not following:
+                starting = dict.fromkeys(range(self.lanes.count), longest) | starting
+            if starting:
+                following |= starting
+                self._begin_again(starting)
+            plain = {lane: play["actions"][-left] for lane, play in following.items()}
+            outcomes = self.lanes.step({lane: from_plain(space, action) for lane, action in plain.items()})
+            if any(self.plays[lane].record(plain[lane], outcome) for lane, outcome in outcomes.items()):
+                return False
+        self.plays = {lane: self.plays[lane] for lane in saved}
+        return all(self._reached(play) == saved[lane]["reached"] for lane, play in self.plays.items())
+
+    def _begin_again(self, saved: dict[int, State]) -> None:
+        seed, began = self.agent.seed, next(iter(saved.values()))["began"]
+        seeds = {lane: episode_seed(TRAINING, seed, play["number"], play["lane"]) for lane, play in saved.items()}
+        for lane, seen in self.lanes.begin(seeds, began).items():
+            self.plays[lane] = _Play(saved[lane]["number"], began, seen)
+
+    def _reached(self, play: _Play) -> list[float]:
+        frame = Encoder(self.agent.task.observation_space)(play.seen[0], "in training")
+        return [fingerprint(frame), play.total_reward]

@@ -13,9 +13,14 @@ def from_format_1(state: State, fresh: State) -> None:
     values = torch.stack([keys, torch.full_like(keys, -1), torch.arange(len(keys))], dim=1)
     links = frames | {"table": frames["table"] | {"value": values}}
     experience |= {"sights": blank["sights"] | {"frames": frames, "links": links}, "capacity": blank["capacity"]}
+    experience["delay"], experience["rows"]["gap"] = 0, experience["rows"].pop("follows").int()
     for table in (experience["rows"], experience["tally"]["pairs"]):
         table["action"] = table["action"][:, None]
     agent["learner"]["avoids_loops"] = False
-    agent["episode"] = fresh["episode"] | agent["episode"] | {"action": [agent["episode"]["action"]]}
-    agent["total_time"] = None
-    state["loop"] |= {"actions": [[[action]] for action in state["loop"]["actions"]], "began": None}
+    episode, actions = agent.pop("episode"), state["loop"]["actions"]
+    no_frames = frames["table"]["value"][:0]
+    episode |= {"action": [episode["action"]], "earlier": no_frames, "frames": no_frames, "novel": [], "taken": {}}
+    episode["stored"] = experience["added"] - 1 if episode["length"] > episode["held"] else -1
+    agent |= {"lanes": [[0, episode]], "total_time": None}
+    play = {"lane": 0, "number": agent["episodes"], "began": None, "actions": [[[action]] for action in actions]}
+    state["loop"] = {"plays": [state["loop"] | play] if actions else []}

@@ -2,66 +2,95 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager
 
-import gymnasium as gym
-
+from neural_voql.runs.board import Board
 from neural_voql.runs.config import Config
 from neural_voql.runs.episodes import Episode
-from neural_voql.runs.evaluation import evaluate
 from neural_voql.runs.folder import RunFolder
-from neural_voql.runs.logs import Logs
 from neural_voql.runs.loop import Loop
+from neural_voql.runs.moments import Moment, passes
+from neural_voql.runs.tables import EPISODES, PROGRESS, Appender, Mark, Result
 
 _METRICS_EVERY = 250
-_EVALUATIONS = 20
-_LEAST_CUT = 1000  # Without a time limit, an evaluation is cut here, or at the longest training episode so far.
 
 
 class Recorder:
-    """Logs, evaluates and saves when each is due."""
+    """Logs and saves when each is due. Its files close with `stack`."""
 
-    def __init__(self, folder: RunFolder, config: Config, loop: Loop, eval_env: gym.Env[Any, Any] | None) -> None:
-        self.folder, self.run, self.loop, self.eval_env = folder, config.run, loop, eval_env
-        self.eval_every = self.run.eval_every or max(self.run.steps // _EVALUATIONS, 1)
-        self.logs = Logs(folder.path, loop.agent.steps)
-        self.saved_at, self.longest = time.monotonic(), _LEAST_CUT
+    def __init__(self, folder: RunFolder, config: Config, loop: Loop, stack: ExitStack) -> None:
+        self.folder, self.run, self.loop, self.steps = folder, config.run, loop, loop.agent.steps
+        self.episodes = stack.enter_context(closing(Appender(folder.path, EPISODES, self.steps)))
+        self.progress = stack.enter_context(closing(Appender(folder.path, PROGRESS, self.steps)))
+        self.board = stack.enter_context(closing(Board(folder.path, self.steps)))
+        self.board.settings(config.to_mapping(), self.steps)
+        self.regret = sum(episode.regret or 0 for episode in self.episodes.kept)
+        self.earlier_seconds = self.progress.kept[-1].seconds if self.progress.kept else 0.0
+        self.last_return = next((mark.mean for mark in reversed(self.progress.kept) if mark.mean is not None), None)
+        self.best_return, self.saved_at, self.measured = folder.best_return(), time.monotonic(), (self.steps, 0.0)
 
-    def __call__(self, episode: Episode | None) -> None:
-        agent = self.loop.agent
-        last = agent.steps == self.run.steps
-        if episode:
-            self.logs.episode(episode)
-            self.longest = max(self.longest, episode.length)
-        if last or agent.steps % _METRICS_EVERY == 0:
-            self.logs.metrics(agent.metrics(), agent.steps)
-        if self.eval_env is not None and self.run.eval_episodes and (last or agent.steps % self.eval_every == 0):
-            result = evaluate(agent, self.eval_env, self.run.eval_episodes, max_steps=self.longest)
-            self.logs.scalars({"return/evaluation": result.mean, "episode/cut_evaluations": result.cut}, agent.steps)
-        if time.monotonic() - self.saved_at >= self.run.save_seconds:
+    def __call__(self, moment: Moment) -> None:
+        for episode in moment.episodes:
+            self._log_episode(episode)
+        due = moment.steps >= self.run.steps or passes(_METRICS_EVERY, self.steps, moment.steps)
+        saves, self.steps = time.monotonic() - self.saved_at >= self.run.save_seconds, moment.steps
+        if due:
+            self._log_metrics(moment)
+        if moment.evaluation:
+            self._log_evaluation(moment.evaluation.mean, moment.evaluation.cut)
+        if due or saves or moment.evaluation:
+            mean = moment.evaluation.mean if moment.evaluation else None
+            self.progress.add(Mark(moment.steps, round(self.earlier_seconds + moment.seconds, 3), mean))
+            self.progress.flush()
+            self.episodes.flush()
+        if saves:
             self.save()
 
     def save(self) -> None:
-        self.logs.flush()
+        self.episodes.flush(durably=True)
+        self.progress.flush(durably=True)
+        self.board.flush()
         self.folder.save(self.loop.agent, self.loop.state_dict())
         self.saved_at = time.monotonic()
 
+    def result(self) -> Result:
+        return Result(self.run.steps, self.steps, self.last_return, self.best_return)
+
+    def _log_episode(self, episode: Episode) -> None:
+        self.episodes.add(episode)
+        curves = {"return/training": episode.total_reward, "episode/length": episode.length}
+        if episode.regret is not None:
+            self.regret += episode.regret
+            curves |= {"regret/episode": episode.regret, "regret/total": self.regret}
+        self.board.scalars(curves, episode.step)
+
+    def _log_metrics(self, moment: Moment) -> None:
+        (steps, seconds), self.measured = self.measured, (moment.steps, moment.seconds)
+        speed = (moment.steps - steps) / (moment.seconds - seconds)
+        self.board.scalars(moment.agent.metrics() | {"speed/steps_per_second": speed}, moment.steps)
+
+    def _log_evaluation(self, mean: float, cut: int) -> None:
+        self.last_return = mean
+        if self.best_return is None or mean >= self.best_return:  # Of equals, the later has learned more.
+            self.folder.save_best(self.loop.agent, mean)
+            self.best_return = mean
+        curves = {"return/evaluation": mean, "return/best": self.best_return, "episode/cut_evaluations": cut}
+        self.board.scalars(curves, self.steps)
+
 
 @contextmanager
-def recording(folder: RunFolder, config: Config, loop: Loop, eval_env: gym.Env[Any, Any] | None) -> Iterator[Recorder]:
-    """Save before the first step and after the last, also when the environment or the user's code raises."""
-    with folder.claimed_by(loop.agent):
+def recording(folder: RunFolder, config: Config, loop: Loop) -> Iterator[Recorder]:
+    """Saves before the first step, and when the environment or the user's code raises."""
+    with folder.claimed_by(loop.agent), ExitStack() as stack:
+        (folder.path / Result.FILE).unlink(missing_ok=True)
         folder.configure(config)
         folder.save(loop.agent, loop.state_dict())
         folder.record_versions()
-        recorder = Recorder(folder, config, loop, eval_env)
-        with closing(recorder.logs):
-            try:
-                yield recorder
-            except FloatingPointError:
-                raise  # The agent diverged, so the last checkpoint is the better one.
-            except Exception:
-                recorder.save()
-                raise
+        recorder = Recorder(folder, config, loop, stack)
+        try:
+            yield recorder
+        except FloatingPointError:
+            raise  # The agent diverged, so the last checkpoint is the better one.
+        except Exception:
             recorder.save()
+            raise

@@ -1,9 +1,14 @@
 """The settings of a run and of an evaluation, as opposed to those of an agent."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
+from neural_voql.errors import UsageError
 from neural_voql.settings import Settings, setting
+
+WATCHING = ("eval_every", "eval_episodes", "animate", "save_seconds", "threads")
+"""The settings of a run that are not about what it learns."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,10 +18,19 @@ class RunSettings(Settings):
     steps: int = setting(20_000, "environment steps to train for, in total", low=1)
     env_arg: dict[str, Any] = setting({}, "an argument for gymnasium.make")
     wrapper: tuple[str, ...] = setting((), "a function that takes the environment and returns it wrapped")
+    num_envs: int = setting(1, "copies of the environment that are stepped together", low=1, high=1024)
+    asynchronous: bool = setting(True, "give each of several copies a process of its own")
+    target: float = setting(math.inf, "stop once an evaluation's mean return reaches this", low=-math.inf)
     eval_every: int = setting(0, "steps between evaluations; 0 spreads 20 over the run")
     eval_episodes: int = setting(5, "episodes in each evaluation during training; 0 turns them off")
+    animate: bool = setting(True, "end an evaluated run by showing its policy in TensorBoard")
     save_seconds: float = setting(30.0, "seconds between checkpoints")
     threads: int = setting(1, "torch threads; small networks are fastest on one", low=1, high=1024)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target < math.inf and not self.eval_episodes:
+            raise UsageError("A target is checked in evaluations. Set eval_episodes above 0.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,3 +38,9 @@ class EvalSettings(Settings):
     episodes: int = setting(20, "episodes to play", low=1)
     seed: int = setting(0, "seed of the episodes")
     max_steps: int = setting(10_000, "where to cut an episode, if the environment has no time limit", low=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchSettings(EvalSettings):
+    episodes: int = setting(1, "episodes to play", low=1)
+    max_steps: int = setting(1000, "where to cut an episode, if the environment has no time limit", low=1)

@@ -6,13 +6,14 @@ from neural_voql.spaces.encoding import Encoder, checked_reward, reported
 from neural_voql.spaces.form import Form, Grid
 from neural_voql.spaces.points import Points, fingerprint
 from neural_voql.spaces.scaling import Scaler
-from neural_voql.spaces.senses import Senses, Sight
-from neural_voql.spaces.task import Task
+from neural_voql.spaces.senses import Senses, Sight, forbidden_at
+from neural_voql.spaces.task import Env, Task, single_spec
 
 __all__ = [
     "Actions",
     "Choices",
     "Encoder",
+    "Env",
     "Form",
     "Grid",
     "Points",
@@ -22,5 +23,7 @@ __all__ = [
     "Task",
     "checked_reward",
     "fingerprint",
+    "forbidden_at",
     "reported",
+    "single_spec",
 ]

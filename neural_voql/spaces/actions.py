@@ -42,12 +42,15 @@ class Actions:
         """The action as the environment defines it, in its own dtypes and shapes."""
         if isinstance(self.space, spaces.Discrete):
             return int(self.space.start) + int(action[0])
+        return from_plain(self.space, np.split(self.numbers(action), self.ends[:-1]))
+
+    def numbers(self, action: Sequence[float]) -> np.ndarray:
+        """The value of each dimension."""
         groups, share = len(self._starts), np.zeros(len(self.counts))
         index = np.unravel_index(int(action[0]), self.shape) if self.joint else action[:groups] - self._starts
         share[self.discrete] = np.divide(index, np.maximum(self.counts[self.discrete] - 1, 1))
         share[~self.discrete] = (np.nan_to_num(action[groups:]) + 1) / 2
-        numbers = (self.low * (1 - share) + self.high * share).clip(self.low, self.high)
-        return from_plain(self.space, np.split(numbers, self.ends[:-1]))
+        return (self.low * (1 - share) + self.high * share).clip(self.low, self.high)
 
     def forbidden(self, info: Any, when: str) -> np.ndarray | None:
         """The columns that `info["action_mask"]` rules out, or None if it rules out none."""

@@ -1,16 +1,35 @@
 """The spaces and the time limit of an environment, in a form that a checkpoint can hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 
 from neural_voql.errors import UsageError
 from neural_voql.spaces.parts import is_text, leaves
 
+Env = gym.Env | VectorEnv
 _FIXED_SIZE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def single_spec(env: Env) -> EnvSpec | None:
+    """That of one environment of a vector, if all are alike."""
+    if not isinstance(env, VectorEnv):
+        return env.spec
+    if hasattr(env.unwrapped, "get_attr"):
+        specs = env.unwrapped.get_attr("spec")
+        return specs[0] if len(set(map(repr, specs))) == 1 else None
+    if env.spec is None:
+        return None
+    arguments = {
+        name: value for name, value in env.spec.kwargs.items() if name not in ("num_envs", "vectorization_mode")
+    }
+    limit = arguments.pop("max_episode_steps", env.spec.max_episode_steps)
+    return replace(env.spec, kwargs=arguments, max_episode_steps=limit)
 
 
 @dataclass(frozen=True)
@@ -22,19 +41,21 @@ class Task:
     time_limit: int | None = None
 
     @staticmethod
-    def of(env: "gym.Env[Any, Any] | Task") -> "Task":
+    def of(env: "Env | Task") -> "Task":
         if isinstance(env, Task):
             return env
-        if not isinstance(env, gym.Env):
+        if not isinstance(env, Env):
             raise UsageError(
-                f"Expected one Gymnasium environment, not {env!r}. Use gymnasium.make, or subclass gymnasium.Env; "
+                f"Expected a Gymnasium environment, not {env!r}. Use gymnasium.make, or subclass gymnasium.Env; "
                 "one written for the old gym package has to be ported."
             )
-        if not all(isinstance(getattr(env, name, None), gym.Space) for name in ("observation_space", "action_space")):
+        prefix, spec = "single_" * isinstance(env, VectorEnv), single_spec(env)
+        observations, actions = (getattr(env, f"{prefix}{name}_space", None) for name in ("observation", "action"))
+        if not (isinstance(observations, gym.Space) and isinstance(actions, gym.Space)):
             raise UsageError("The environment must set observation_space and action_space, from gymnasium.spaces.")
-        return Task(env.observation_space, env.action_space, env.spec.max_episode_steps if env.spec else None)
+        return Task(observations, actions, spec.max_episode_steps if spec else None)
 
-    def require_fit(self, env: gym.Env[Any, Any]) -> None:
+    def require_fit(self, env: Env) -> None:
         """Refuse an environment whose observations or actions are laid out differently from this task's."""
         other = Task.of(env)
         for name, bounds in (("observation_space", False), ("action_space", True)):

@@ -55,8 +55,7 @@ class FiniteClass:
         return np.ptp(self._values(queries)[members], axis=0)
 
     def _values(self, points: np.ndarray) -> np.ndarray:
-        rows = [np.asarray(function(points), float).ravel() if len(points) else [] for function in self.functions]
-        return np.array(rows)
+        return np.array([np.ravel(function(points) if len(points) else []) for function in self.functions], float)
 
     def _gaps(self, points: np.ndarray, queries: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each member, how far every member is from it at the points and at the queries."""

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import gymnasium as gym
 import numpy as np
 
 from neural_voql.agents.base import Decide, Trail
@@ -10,7 +9,8 @@ from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
 from neural_voql.agents.voql.episodic.learner import EpisodicLearner
 from neural_voql.agents.voql.settings import FLSVISettings, LSVIUCBSettings, VOQLSettings
 from neural_voql.agents.voql.values import ESTIMATES, OUTPUTS
-from neural_voql.spaces import Senses, Sight, Task
+from neural_voql.errors import UsageError
+from neural_voql.spaces import Env, Senses, Sight, Task
 
 
 class StepwiseEpisode(VOQLEpisode):
@@ -23,14 +23,13 @@ class StepwiseEpisode(VOQLEpisode):
         self.sigma, self.total, self.began = 1.0, 0.0, -1
 
 
-class EpisodicVOQL(VOQL):
+class EpisodicVOQL(VOQL[StepwiseEpisode]):
     """An episode that outlasts the horizon counts as several, each starting where the last one stopped."""
 
     saved = (*VOQL.saved, "learner")
     Episode = StepwiseEpisode
-    episode: StepwiseEpisode
 
-    def __init__(self, env: gym.Env[Any, Any] | Task, **settings: Any) -> None:
+    def __init__(self, env: Env | Task, **settings: Any) -> None:
         super().__init__(env, **settings)
         self.learner = EpisodicLearner(self.senses, self.settings, self.horizon, self.rng)
         self.values: np.ndarray | None = None
@@ -46,26 +45,32 @@ class EpisodicVOQL(VOQL):
         times, points, actions, widths = self.learner.first_visits(most)
         return Trail(times, points, np.array([self.senses.choices.vector([action]) for action in actions]), widths)
 
-    def _choose(self, sight: Sight) -> None:
-        episode, learner, h = self.episode, self.learner, self.episode.length % self.horizon
+    def require_lanes(self, count: int) -> None:
+        if count > 1:
+            raise UsageError("With a horizon, each episode is fitted before the next begins. Use one environment.")
+
+    def _choose(self, sights: dict[StepwiseEpisode, Sight]) -> None:
+        ((episode, sight),) = sights.items()
+        learner, h = self.learner, episode.length % self.horizon
         learner.require_room()
         if h == 0 and episode.began != episode.length:
             learner.begin_episode()
             episode.began, episode.total, episode.switched, self._best = episode.length, 0.0, False, None
         found = learner.estimates_at(h, sight)
         peaks = found.values[0].max(1).tolist()
-        episode.action = self.senses.choices.best(found.values[0, self._guide(peaks, self._threshold())], self.rng)
+        guide = self._guide(episode, peaks, self._threshold())
+        episode.action = self.senses.choices.best(found.values[0, guide], self.rng)
         episode.here, episode.sigma = learner.slot(sight), learner.sigma_bar(found, int(episode.action[0]))
         self.values = found.values[0] * learner.returns.bound
         if h == 0:
             self._curves = {f"value/{OUTPUTS[k]}": peaks[k] * learner.returns.bound for k in range(ESTIMATES)}
             self._curves["weights/sigma"] = episode.sigma * learner.returns.bound
 
-    def _learn(self, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
-        episode, learner = self.episode, self.learner
+    def _learn(self, episode: StepwiseEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+        learner = self.learner
         episode.total += reward
         learner.returns.admit(reward, episode.total, self.steps)
-        self._count_switch()
+        self._count_switch(episode)
         h, action = (episode.length - 1) % self.horizon, int(episode.action[0])
         learner.add(h, episode.here, action, reward, learner.slot(after), not terminated, episode.sigma)
         return False

@@ -1,0 +1,55 @@
+"""What `train` and `resume` share: the run, and what is said about it."""
+
+import itertools
+import shlex
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import torch
+
+from neural_voql.cli.hints import command
+from neural_voql.errors import UsageError
+from neural_voql.runs.config import Config
+from neural_voql.runs.environments import make_env
+from neural_voql.runs.evaluation import evaluate
+from neural_voql.runs.files import slug
+from neural_voql.runs.folder import RunFolder
+from neural_voql.runs.loop import Loop
+from neural_voql.runs.training import run
+
+
+def train_and_tell(loop: Loop, config: Config, folder: RunFolder) -> None:
+    torch.set_num_threads(config.run.threads)
+    path = shlex.quote(str(folder.path))
+    resume = f"{command('neural-voql')} resume {path}"
+    try:
+        run(loop, config, folder, progress=True)
+    except (KeyboardInterrupt, SystemExit):
+        print(f"Stopped. Carry on with: {resume}", file=sys.stderr)
+        raise
+    except OSError as error:
+        place = Path(str(error.filename))
+        if not (place.is_relative_to(folder.path) or place in folder.path.parents):
+            raise  # The environment's own error, which needs its traceback.
+        saved = f"The last checkpoint is whole. Mend that, then: {resume}" if folder.checkpoint.exists() else ""
+        raise UsageError(f"Cannot write {place}: {error.strerror}. {saved or 'Choose another folder.'}") from error
+    if loop.agent.steps < config.run.steps:
+        print(f"An evaluation reached the target of {config.run.target:g}.")
+    with closing(make_env(config.run)) as env:
+        print(f"Return of the policy after {loop.agent.steps:,} steps: {evaluate(loop.agent, env)}")
+    print(f"The run is in {path}. See its curves with: {command('tensorboard')} --logdir {path}")
+
+
+def new_folder(env: str) -> Path:
+    """Make the first free one of runs/ENV-1, -2, ...; making it is what keeps two commands from sharing it."""
+    for number in itertools.count(1):
+        path = Path("runs", f"{slug(env)}-{number}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UsageError(f"Cannot make {path}: {error.strerror}. Name a folder with --out.") from error
+        return path
+    raise AssertionError

@@ -1,0 +1,1 @@
+"""From run folders and monitor files to curves, statistics and a page. Nothing here imports torch."""

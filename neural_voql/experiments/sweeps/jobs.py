@@ -1,0 +1,117 @@
+"""The runs that a sweep asks for, and how far each has come."""
+
+import itertools
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from neural_voql.errors import UsageError
+from neural_voql.imports import UNSTORED
+from neural_voql.runs.config import PARTS, Config, read_toml, run_settings
+from neural_voql.runs.files import slug
+from neural_voql.runs.settings import WATCHING
+from neural_voql.runs.tables import PROGRESS, Result
+
+_ENV_ARG = "env_arg."
+_MAY_CHANGE = ("steps", "asynchronous", *WATCHING)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`values` are settings as in a TOML file, and `paths` are where the user's modules may be."""
+
+    folder: Path
+    values: dict[str, Any]
+    paths: list[str] = field(default_factory=lambda: [str(Path(path).absolute()) for path in sys.path])
+
+    @property
+    def log(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}.log")
+
+    @property
+    def budget(self) -> int:
+        return run_settings(self.values).steps
+
+    @property
+    def finished(self) -> bool:
+        result = Result.read(self.folder)
+        return result is not None and (result.steps >= self.budget or result.steps < result.budget)
+
+    def steps(self) -> int:
+        return min(max((mark.step for mark in PROGRESS.read(self.folder)), default=0), self.budget)
+
+    def failure(self) -> str:
+        """The last words of its process."""
+        lines = self.log.read_text(encoding="utf-8", errors="replace").strip().splitlines() if self.log.exists() else []
+        return lines[-1] if lines else "It ended without a word: it was killed, or it never started."
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that may differ from those with which its folder was begun."""
+        return {name: value for name, value in self.values.items() if name in _MAY_CHANGE}
+
+    def require_own_folder(self) -> None:
+        if not (self.folder / "config.toml").exists():
+            return
+        stored = Config.from_mapping(read_toml(self.folder / "config.toml")).to_mapping()
+        wanted = _config(self.values, [stored["agent"]])
+        for name in wanted:
+            if name not in _MAY_CHANGE and wanted[name] != stored.get(name):
+                raise UsageError(
+                    f"{self.folder} was trained with {name} = {stored.get(name)!r}, not {wanted[name]!r}. "
+                    "Give the same settings, or another folder."
+                )
+
+
+def checked(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values in their own types. Which agent is "auto" shows only once the environment is built."""
+    config = _config(values, ["voql", "psrl"])
+    for part in PARTS:
+        if config[part] == UNSTORED:
+            raise UsageError(f"Other processes cannot import this {part}. Define it at the top of a module of its own.")
+    return {name: values[name] if name == "agent" else config[name] for name in values}
+
+
+def seeded(folder: Path, values: Mapping[str, Any], seeds: Iterable[int]) -> list[Job]:
+    jobs = [Job(folder / f"seed-{seed}", checked({**values, "seed": seed})) for seed in seeds]
+    for job in jobs:
+        job.require_own_folder()
+    return jobs
+
+
+def plan(envs: Iterable[str], grid: Mapping[str, Any], seeds: int, values: Mapping[str, Any], out: Path) -> list[Job]:
+    """A folder `out/ENV/SETTING/seed-N` for each run. They come seed by seed, for an early first comparison."""
+    if banned := grid.keys() & {"env", "env_arg", "seed"}:
+        raise UsageError(f"A grid cannot hold {min(banned)}. Name environments, --seeds, or env_arg.KEY=A,B instead.")
+    axes = {
+        name: list(options) if isinstance(options, list | tuple | range) else [options]
+        for name, options in grid.items()
+    }
+    if not all(axes.values()):
+        raise UsageError("Each setting of a grid needs at least one value.")
+    settings: dict[Path, dict[str, Any]] = {}
+    for env, options in itertools.product(envs, itertools.product(*axes.values())):
+        point = dict(zip(axes, options, strict=True))
+        arguments = {name.removeprefix(_ENV_ARG): point.pop(name) for name in axes if name.startswith(_ENV_ARG)}
+        chosen = checked({**values, **point, "env": env, "env_arg": run_settings(values).env_arg | arguments})
+        named = sorted((arguments | {name: chosen[name] for name in point}).items())
+        folder = out / slug(env) / (",".join(f"{slug(name)}={slug(value)}" for name, value in named) or "default")
+        if settings.setdefault(folder, chosen) != chosen:
+            raise UsageError(f"Two settings would share the folder {folder}. Sweep them into different ones.")
+    rows = (
+        seeded(folder, chosen, range(first_seed(chosen), first_seed(chosen) + seeds))
+        for folder, chosen in settings.items()
+    )
+    return [job for column in zip(*rows, strict=True) for job in column]
+
+
+def first_seed(values: Mapping[str, Any]) -> int:
+    return int(values.get("seed", 0))
+
+
+def _config(values: Mapping[str, Any], automatic: list[str]) -> dict[str, Any]:
+    """All settings, for the first of the `automatic` agents that has them, unless they name one."""
+    agents = automatic if run_settings(values).agent == "auto" else [values["agent"]]
+    agent = next((agent for agent in agents if Config.knows(agent, values)), agents[0])
+    return Config.from_mapping({**values, "agent": agent}).to_mapping()

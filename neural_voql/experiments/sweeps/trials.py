@@ -1,0 +1,131 @@
+"""The trials of a tuning study: what they vary, how they are scored, and when they are cut short."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from neural_voql.errors import UsageError
+from neural_voql.experiments.sweeps.jobs import Job, seeded
+from neural_voql.experiments.sweeps.local import Task, working
+from neural_voql.imports import extra
+from neural_voql.runs.tables import PROGRESS
+
+RANGES: dict[str, dict[str, tuple[float, float]]] = {
+    "stationary": {
+        "learning_rate": (5e-4, 1e-2),
+        "optimism": (0.2, 5.0),
+        "discount": (0.95, 0.998),
+        "trace": (0.5, 0.95),
+        "dither": (0.01, 0.2),
+        "updates": (5, 20),
+    },
+    "episodic": {"optimism": (0.1, 10.0)},
+    "psrl": {"learning_rate": (2e-3, 2e-2), "weight_decay": (0.005, 0.3), "prize": (1.0, 60.0)},
+}
+"""Each is searched on a logarithmic scale."""
+_RANDOM_TRIALS, _UNPRUNED_TRIALS, _UNPRUNED_EVALUATIONS = 6, 3, 5
+
+
+def evaluations(job: Job) -> list[float]:
+    return [mark.mean for mark in PROGRESS.read(job.folder) if mark.mean is not None]
+
+
+@dataclass
+class Trials:
+    """A trial's score is the mean of all its evaluations, so learning early and ending high both count.
+
+    Its runs are ordinary run folders, named by its settings. So a trial that was broken off carries on.
+    """
+
+    out: Path
+    fixed: dict[str, Any]
+    defaults: dict[str, float]
+    ranges: dict[str, tuple[float, float]]
+    seeds: range
+
+    def __post_init__(self) -> None:
+        self.optuna = optuna = extra("optuna", "tune")
+        self.states = optuna.trial.TrialState
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        journal = optuna.storages.journal.JournalFileBackend(str(self.out / "study.jsonl"))
+        pruner = optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _UNPRUNED_EVALUATIONS)
+        self.study = study = optuna.create_study(
+            storage=optuna.storages.JournalStorage(journal),
+            study_name="tune",
+            direction="maximize",
+            pruner=pruner,
+            load_if_exists=True,
+        )
+        seed = (self.seeds.start + len(study.trials)) % 2**32  # A resumed study must not draw its first trials again.
+        study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
+        self._require_same_question()
+        if not study.trials:
+            study.enqueue_trial(self.defaults)
+        for broken in study.get_trials(states=[self.states.RUNNING]):
+            study.enqueue_trial(broken.params)
+            study.tell(broken.number, state=self.states.FAIL)
+
+    def ended(self) -> list[Any]:
+        """Without those that were only broken off."""
+        ends = self.states.COMPLETE, self.states.PRUNED
+        return [trial for trial in self.study.get_trials(deepcopy=False) if trial.state in ends or trial.user_attrs]
+
+    def winner(self) -> Any:
+        if not self.study.get_trials(states=[self.states.COMPLETE]):
+            raise UsageError(f"Every trial failed. The first: {self.ended()[0].user_attrs['failure']}")
+        return self.study.best_trial
+
+    def jobs(self, place: str, params: Mapping[str, float], seeds: range) -> list[Job]:
+        name = "defaults" if params == self.defaults else hashlib.sha256(_text(params).encode()).hexdigest()[:8]
+        return seeded(self.out / place / name, {**self.fixed, **params, "animate": False}, seeds)
+
+    def another(self) -> Task:
+        kinds = {int: self.optuna.distributions.IntDistribution, float: self.optuna.distributions.FloatDistribution}
+        trial = self.study.ask({name: kinds[type(ends[0])](*ends, log=True) for name, ends in self.ranges.items()})
+        returns: list[float] = []
+        for job in self.jobs("trials", trial.params, self.seeds):
+            earlier = len(returns)
+            if not job.finished:
+                with closing(working(job)) as task:
+                    for _ in task:
+                        if self._lags(trial, returns, evaluations(job)[len(returns) - earlier :]):
+                            self.study.tell(trial, state=self.states.PRUNED)
+                            return
+                        yield job
+            if not job.finished:
+                trial.set_user_attr("failure", f"{job.folder}: {job.failure()}")
+                self.study.tell(trial, state=self.states.FAIL)
+                return
+            if (
+                self._lags(trial, returns, evaluations(job)[len(returns) - earlier :])
+                and job.values["seed"] != self.seeds[-1]
+            ):
+                self.study.tell(trial, state=self.states.PRUNED)
+                return
+        self.study.tell(trial, fmean(returns))
+
+    def _lags(self, trial: Any, returns: list[float], new: list[float]) -> bool:
+        """Add the new returns, and say whether the score so far is below the whole trials' median at this point."""
+        for value in new:
+            returns.append(value)
+            trial.report(fmean(returns), len(returns))
+        return bool(new) and trial.should_prune()
+
+    def _require_same_question(self) -> None:
+        question = json.loads(_text(self.fixed | {"seeds": len(self.seeds)}))
+        asked = self.study.user_attrs.get("question", question)
+        for name in question | asked:
+            if question.get(name) != asked.get(name):
+                raise UsageError(
+                    f"The study in {self.out} was begun with another {name}. Give the same, or another folder."
+                )
+        self.study.set_user_attr("question", question)
+
+
+def _text(values: Mapping[str, Any]) -> str:
+    return json.dumps(values, sort_keys=True, default=str)

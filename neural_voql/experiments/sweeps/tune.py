@@ -1,0 +1,97 @@
+"""`tune`: a search for better settings, and a check of the winner on seeds that had no part in it."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import tomli_w
+
+from neural_voql.errors import UsageError
+from neural_voql.experiments.reports.statistics import chance_of_beating
+from neural_voql.experiments.sweeps.jobs import checked, first_seed
+from neural_voql.experiments.sweeps.local import interleaved
+from neural_voql.experiments.sweeps.settings import TuneSettings
+from neural_voql.experiments.sweeps.sweep import claimed, follow, locally, outcome, width
+from neural_voql.experiments.sweeps.trials import RANGES, Trials, evaluations
+from neural_voql.imports import extra
+from neural_voql.runs.files import slug, write_output
+from neural_voql.runs.launch import new_run
+from neural_voql.runs.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Tuning:
+    config: Path
+    settings: dict[str, float]
+    """Those of the winner that were searched."""
+    trials: int
+    pruned: int
+    failed: list[str]
+    scores: list[float]
+    """The winner's on each fresh seed: the mean of a run's evaluations."""
+    default_scores: list[float]
+    is_default: bool
+
+    def __str__(self) -> str:
+        chance = chance_of_beating([(self.scores, self.default_scores)])
+        verdict = "It is better" if chance.low > 0.5 else "It is worse" if chance.high < 0.5 else "That may be luck"
+        found = (
+            f"The winner: {', '.join(f'{name} = {value:.3g}' for name, value in self.settings.items())}.\n"
+            f"On {len(self.scores)} fresh seeds it scores {fmean(self.scores):.4g}, and the defaults "
+            f"{fmean(self.default_scores):.4g}. {verdict}: a run of it beats one of theirs with a chance of "
+            f"{chance.value:.2f} ({chance.low:.2f} to {chance.high:.2f})."
+        )
+        if self.is_default:
+            found = f"The defaults won. On {len(self.scores)} fresh seeds they score {fmean(self.scores):.4g}."
+        failures = (f"Failed: {failure}" for failure in self.failed)
+        return "\n".join([f"{self.trials} trials, {self.pruned} of them pruned.", *failures, found])
+
+
+def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **settings: Any) -> Tuning:
+    """Run the trials that the study in `out` still lacks, and write `best.toml` there.
+
+    The keywords are `TuneSettings`' fields, and the settings of the runs. A setting that is given is not searched.
+    """
+    extra("optuna", "tune")
+    chosen, values = TuneSettings.split(settings)
+    fixed, folder = checked(values | {"env": env}), Path(out or f"runs/tune-{slug(env)}").expanduser()
+    with new_run(fixed) as (loop, config):
+        form = (
+            "episodic" if getattr(loop.agent, "horizon", 0) else "psrl" if config.run.agent == "psrl" else "stationary"
+        )
+    if config.run.target < math.inf or not config.run.eval_episodes:
+        raise UsageError("Trials are scored on whole evaluation curves. Set no target, and eval_episodes above 0.")
+    ranges = {name: ends for name, ends in RANGES[form].items() if name not in fixed}
+    if not ranges:
+        raise UsageError(f"All that tune would search is given already: {', '.join(RANGES[form])}. Leave one out.")
+    fixed, defaults = fixed | {"agent": config.run.agent}, {name: getattr(config.agent, name) for name in ranges}
+    seeds = range(first_seed(fixed), first_seed(fixed) + chosen.seeds)
+    with claimed(folder):
+        trials = Trials(folder, fixed, defaults, ranges, seeds)
+        tasks = (trials.another() for _ in range(len(trials.ended()), chosen.trials))
+        with (
+            closing(interleaved(tasks, width(chosen.jobs, fixed))) as running,
+            progress_bar(len(trials.ended()), chosen.trials, "trials", progress) as show,
+        ):
+            for _ in running:
+                show(len(trials.ended()), "")
+            show(chosen.trials, "")
+        return _checked_winner(trials, range(seeds.stop, seeds.stop + chosen.fresh_seeds), chosen.jobs, progress)
+
+
+def _checked_winner(trials: Trials, fresh: range, wanted: int, progress: bool) -> Tuning:
+    best, config = trials.winner().params, trials.out / "best.toml"
+    write_output(config, tomli_w.dumps(trials.fixed | best).encode())
+    winner, default = (trials.jobs("checks", params, fresh) for params in (best, trials.defaults))
+    jobs = winner if best == trials.defaults else winner + default
+    follow(jobs, locally([job for job in jobs if not job.finished], wanted), progress)
+    if outcome(jobs).failed:
+        raise UsageError(f"The winner is in {config}, but its check is not whole. {outcome(jobs)}")
+    scores, default_scores = ([fmean(evaluations(job)) for job in side] for side in (winner, default))
+    ended = trials.ended()
+    pruned = sum(trial.state == trials.states.PRUNED for trial in ended)
+    failed = [trial.user_attrs["failure"] for trial in ended if trial.user_attrs]
+    return Tuning(config, best, len(ended), pruned, failed, scores, default_scores, best == trials.defaults)

@@ -1,0 +1,36 @@
+"""From settings or a run folder to a loop that is ready to go."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any
+
+from neural_voql.agents import agent_class, default_agent
+from neural_voql.errors import UsageError
+from neural_voql.runs.config import Config, run_settings
+from neural_voql.runs.environments import make_envs
+from neural_voql.runs.folder import RunFolder
+from neural_voql.runs.loop import Loop
+from neural_voql.spaces import Task
+
+
+@contextmanager
+def new_run(values: Mapping[str, Any]) -> Iterator[tuple[Loop, Config]]:
+    chosen = run_settings(values)
+    if not chosen.env:
+        raise UsageError("Name an environment, as in: neural-voql train CartPole-v1")
+    with closing(make_envs(chosen)) as env:
+        name = default_agent(Task.of(env).action_space) if chosen.agent == "auto" else chosen.agent
+        config = Config.from_mapping({**values, "agent": name})
+        yield Loop(agent_class(name)(env, **vars(config.agent)), env), config
+
+
+@contextmanager
+def stored_run(folder: RunFolder, **overrides: Any) -> Iterator[tuple[Loop, Config]]:
+    config = folder.rebuildable(**overrides)
+    with closing(make_envs(config.run)) as env:
+        agent, state = folder.restore(config, env)
+        if agent.steps >= config.run.steps + config.run.num_envs:
+            raise UsageError(f"The run already has {agent.steps:,} steps. --steps is the total, so give a larger one.")
+        loop = Loop(agent, env)
+        loop.load_state_dict(state)
+        yield loop, config

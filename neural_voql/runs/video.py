@@ -1,0 +1,92 @@
+"""The policy at play, as frames and as a GIF."""
+
+import io
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+from PIL import Image
+
+from neural_voql.agents.protocol import Agent
+from neural_voql.errors import UsageError
+from neural_voql.runs.environments import make_env
+from neural_voql.runs.evaluation import play
+from neural_voql.runs.settings import EvalSettings, RunSettings, WatchSettings
+from neural_voql.spaces import Env
+
+_FASTEST = 25  # Frames a second. Browsers slow down a GIF that asks for many more.
+_PREVIEW_FRAMES, _PREVIEW_SIDE = 60, 320
+_PAUSE = 600  # Milliseconds on the last frame.
+
+
+def rendering_env(run: RunSettings) -> gym.Env:
+    """The run's environment, drawing into arrays."""
+    with closing(make_env(run)) as plain:
+        if not _renders(plain):
+            raise UsageError(
+                f"{run.env} cannot be drawn. Add 'rgb_array' to its metadata['render_modes'], and render()."
+            )
+    return make_env(replace(run, env_arg=run.env_arg | {"render_mode": "rgb_array"}))
+
+
+def steps_per_second(env: gym.Env) -> float:
+    return float(env.metadata.get("render_fps") or _FASTEST)
+
+
+def frames(agent: Agent, env: gym.Env, settings: EvalSettings, stride: int = 1) -> Iterator[Image.Image]:
+    """Every `stride`-th frame of each episode, and its last."""
+    agent.task.require_fit(env)
+    for number in range(settings.episodes):
+        for step, (_, ended) in enumerate(play(agent, env, settings, number)):
+            if ended or step % stride == 0:
+                yield Image.fromarray(_drawn(env)).convert("RGB")
+
+
+def gif(agent: Agent, env: gym.Env, settings: EvalSettings, most_frames: int, side: int) -> bytes:
+    """At the environment's own speed. Frames are skipped to keep to about `most_frames`, and shrunk to fit `side`."""
+    steps = sum(1 for number in range(settings.episodes) for _ in play(agent, env, settings, number))
+    stride = math.ceil(max(steps / most_frames, steps_per_second(env) / _FASTEST))
+    first, *others = _small(frames(agent, env, settings, stride), side)
+    milliseconds, file = 1000 * stride / steps_per_second(env), io.BytesIO()
+    durations = [milliseconds] * len(others) + [milliseconds + _PAUSE]
+    first.save(file, "GIF", save_all=True, append_images=others, duration=durations if others else _PAUSE, loop=0)
+    return file.getvalue()
+
+
+def preview(agent: Agent, run: RunSettings, eval_env: Env) -> bytes | None:
+    """One small episode, if the environment can be drawn."""
+    settings = WatchSettings()
+    if isinstance(eval_env, gym.Env) and eval_env.render_mode == "rgb_array":
+        return gif(agent, eval_env, settings, _PREVIEW_FRAMES, _PREVIEW_SIDE)
+    if not (run.env and _renders(eval_env)):
+        return None
+    with closing(rendering_env(run)) as env:
+        return gif(agent, env, settings, _PREVIEW_FRAMES, _PREVIEW_SIDE)
+
+
+def _renders(env: Env) -> bool:
+    return "rgb_array" in env.metadata.get("render_modes", ())
+
+
+def _drawn(env: gym.Env) -> np.ndarray:
+    try:
+        frame = np.asarray(env.render())
+    except gym.error.DependencyNotInstalled as error:
+        raise UsageError(f"Drawing this environment needs a package that is missing: {error}") from error
+    if frame.ndim not in (2, 3):
+        raise UsageError(f"render() must return an image, but its result has the shape {frame.shape}.")
+    return (frame * (255 if frame.dtype.kind == "f" and frame.max() <= 1 else 1)).astype(np.uint8)
+
+
+def _small(images: Iterable[Image.Image], side: int) -> Iterator[Image.Image]:
+    for image in images:
+        longest = max(image.size)
+        if 2 * longest <= side:  # A grid of a few cells.
+            image = image.resize(
+                (image.width * (side // longest), image.height * (side // longest)), Image.Resampling.NEAREST
+            )
+        image = image.reduce(math.ceil(max(image.size) / side))
+        yield image.quantize(method=Image.Quantize.FASTOCTREE)

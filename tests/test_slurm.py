@@ -1,0 +1,77 @@
+"""Sweeps on a real Slurm. It needs Debian's slurmctld, slurmd, slurm-client and munge."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from cluster import running, slurm
+from toys import PROGRAM, needs, same_run, wait_for
+
+import neural_voql as nv
+from neural_voql.cli import main
+
+FLAGS = "--steps 600 --warmup 64 --updates 2 --eval-episodes 0 --save-seconds 1000"
+RUN = Path("out/fickle-Fickle-v0/default/seed-0")
+
+pytestmark = [needs("munged", "slurmctld", "slurmd", "sbatch"), pytest.mark.usefixtures("here", "cluster")]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+        with running(Path(folder)):
+            yield
+
+
+def sweeping(flags=""):
+    Path("slow").touch()
+    command = [PROGRAM, *f"sweep fickle:Fickle-v0 --slurm --seeds 1 --out out {FLAGS} {flags}".split()]
+    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)})
+
+
+def saved_steps():
+    return nv.load(RUN).steps if (RUN / "checkpoint.safetensors").exists() else 0
+
+
+def require_exact_end(process):
+    assert 0 < saved_steps() < 600
+    Path("slow").unlink()
+    assert process.wait(180) == 0
+    assert len(Path("built").read_text().split()) == 2
+    assert main(f"train fickle:Fickle-v0 --out alone {FLAGS}".split()) == 0
+    assert same_run(RUN, "alone")
+
+
+def test_the_folders_are_those_of_a_local_sweep_and_a_killed_job_is_named(capsys):
+    Path("kill").touch()
+    line = f"sweep fickle:Fickle-v0 --grid env_arg.fault=kill,none --seeds 1 {FLAGS}"
+    assert main(f"{line} --out there --slurm".split()) == 1
+    assert "Failed: there/fickle-Fickle-v0/fault=kill/seed-0" in capsys.readouterr().out
+    assert main(f"{line} --out local".split()) == 1
+    assert same_run(*(f"{out}/fickle-Fickle-v0/fault=none/seed-0" for out in ("there", "local")))
+
+
+def test_a_preempted_job_saves_and_resumes_exactly():
+    with sweeping() as first:
+        wait_for(Path("crawling").exists)
+        first.send_signal(signal.SIGINT)
+    with sweeping() as process:  # It finds the job in the queue, and submits no other.
+        assert slurm("sbatch", "--partition=urgent", "--cpus-per-task=2", "--output=/dev/null", "--wrap=true")
+        wait_for(saved_steps)
+        require_exact_end(process)
+
+
+def test_a_job_that_runs_out_of_time_saves_and_resumes_exactly():
+    with sweeping("--slurm-arg time=2 signal_delay_s=80") as process:
+        wait_for(saved_steps, seconds=180)
+        require_exact_end(process)
+    assert "this job is timed-out" in "".join(log.read_text() for log in Path("out/.slurm").glob("*_log.*"))
+
+
+def test_a_refusal_by_slurm_is_passed_on(capsys):
+    assert main(["sweep", "CartPole-v1", "--slurm", "--slurm-arg", "partition=absent", "--out", "out"]) == 2
+    assert "invalid partition" in capsys.readouterr().err.lower()

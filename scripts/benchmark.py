@@ -3,15 +3,17 @@
 import argparse
 import math
 from collections.abc import Iterator
+from statistics import geometric_mean
 
 import gymnasium as gym
-import numpy as np
-from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table, values
+from harness import Record, arguments, draw, every, median, number, publish, run_all, seeds, select, table, values
 from ours import UnevenNoise, train_agent
 from peers import ZOO, import_peer, train_peer
-from referee import Goal, Referee
+from referee import Goal, Referee, curves
 
 import neural_voql as nv
+from neural_voql.experiments.reports.curves import grouped
+from neural_voql.experiments.reports.report import learning_panels, write_report
 
 GOALS = {
     "CartPole-v1": Goal(475, 1000, 10_000),
@@ -73,7 +75,7 @@ def headline(records: list[Record]) -> str:
         rows.append(
             [task, *steps, *cpu, f"{reached} of {len(ours)}", number(median(select(ours, to_the_end=True), "last"))]
         )
-    means = [f"**{math.prod(column) ** (1 / len(column)):.1f}x**" for column in zip(*ratios, strict=True)]
+    means = [f"**{geometric_mean(column):.1f}x**" for column in zip(*ratios, strict=True)]
     rows.append(["geometric mean", "", "", means[0], "", "", means[1], "", ""])
     header = [
         "task",
@@ -101,33 +103,20 @@ def all_seeds(records: list[Record]) -> str:
     )
 
 
-def plot(records: list[Record], options: argparse.Namespace) -> None:
-    import matplotlib.pyplot as plt
-
-    figure, panels = plt.subplots(1, len(GOALS), figsize=(13, 3.2), layout="constrained")
-    for panel, (task, goal) in zip(panels, GOALS.items(), strict=True):
-        grid = np.arange(goal.interval, goal.peer_steps * 1.5, goal.interval)
-        for learner, colour, steps in (
-            ("VOQL", "#1769aa", grid[grid <= goal.peer_steps]),
-            (FASTEST_PEER[task], "#d1632a", grid),
-        ):
-            runs = select(records, task=task, learner=learner, noisy=False, to_the_end=learner == "VOQL")
-            curves = [np.interp(steps, *np.transpose(run["curve"])) for run in runs]
-            low, middle, high = np.percentile(curves, [25, 50, 75], axis=0)
-            panel.plot(steps / 1000, middle, color=colour, label=learner if learner == "VOQL" else f"tuned {learner}")
-            panel.fill_between(steps / 1000, low, high, color=colour, alpha=0.2, linewidth=0)
-        panel.axhline(goal.target, color="grey", linestyle=":", label="target")
-        panel.set(title=task, xlabel="thousands of steps", xlim=0)
-        panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, frameon=False, fontsize="small")
-    panels[0].set_ylabel("return of the policy")
-    figure.savefig(options.out / "learning-curves.png", dpi=110)
+def report(records: list[Record], options: argparse.Namespace) -> None:
+    """The whole report, and its panels against steps side by side."""
+    compared = [run for run in select(records, noisy=False) if run["learner"] in ("VOQL", FASTEST_PEER[run["task"]])]
+    found = list(curves(run | {"learner": "VOQL" if run["learner"] == "VOQL" else "tuned peer"} for run in compared))
+    write_report(found, {task: goal.target for task, goal in GOALS.items()}, options.out)
+    panels = [learning_panels(task, labels, GOALS[task].target)[0] for task, labels in grouped(found).items()]
+    draw(panels, "learning-curves", options, width=13)
 
 
 def main() -> None:
     options = arguments(__doc__, "benchmark", ["peers", "weights", "noise", "mcnn"])
     records = run_all(measure, list(jobs(options)), options)
     if "peers" in options.parts:
-        plot(records, options)
+        report(records, options)
     publish([*([headline(records)] if "peers" in options.parts else []), all_seeds(records)], options)
 
 

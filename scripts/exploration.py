@@ -9,20 +9,22 @@ from collections.abc import Iterator
 import gymnasium as gym
 from bsuite_parity import compare
 from dives import CHECK_EVERY, Dives, watch
-from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table
+from harness import Record, arguments, draw, every, median, number, publish, run_all, seeds, select, table
 from ours import train_agent
 from peers import import_peer, train_peer
 from referee import Goal, Referee
 
 import neural_voql as nv
+from neural_voql.experiments.reports.plots import Line, Panel
 
 VARIANTS = {
     "defaults": {},
     "mcnn": {"network": "mcnn"},
-    "no bonus": {"bonus": "none"},
-    "no weights": {"weighted": False},
+    "mlp": {"network": "mlp"},
+    "no bonus": {"network": "mlp", "bonus": "none"},
+    "no weights": {"network": "mlp", "weighted": False},
     "mcnn, no weights": {"network": "mcnn", "weighted": False},
-    **{name: {"bonus": name} for name in ("elliptical", "sensitivity", "sensitivity-kernel")},
+    **{name: {"network": "mlp", "bonus": name} for name in ("elliptical", "sensitivity", "sensitivity-kernel")},
     **{name: {"network": name} for name in ("linear", "transformer")},
 }
 DQN_GRID = [
@@ -96,19 +98,11 @@ def scaling(options: argparse.Namespace) -> Iterator[str]:
 
 
 def plot(groups: dict[str, dict[int, list[Record]]], options: argparse.Namespace) -> None:
-    import matplotlib.pyplot as plt
-
-    figure, panel = plt.subplots(figsize=(6.5, 4), layout="constrained")
-    for name, sizes in groups.items():
-        medians = {size: median(runs, "episodes") for size, runs in sizes.items()}
-        (line,) = panel.plot(list(medians), list(medians.values()), "o-", label=name)
-        failed = [size for size, episodes in medians.items() if episodes == float("inf")]
-        if failed:
-            panel.plot(failed, [2000] * len(failed), "x", color=line.get_color(), label=f"{name}: unsolved")
-    panel.plot(list(PUBLISHED), list(PUBLISHED.values()), "s:", color="grey", label="HyperFQI, published")
-    panel.set(title="Deep Sea", xlabel="size", ylabel="episodes to the optimal policy (median)", yscale="log")
-    figure.legend(frameon=False, loc="outside lower center", ncols=3)
-    figure.savefig(options.out / "deep-sea.png", dpi=110)
+    """A size that the median seed did not solve is left out."""
+    points = {name: {size: median(runs, "episodes") for size, runs in sizes.items()} for name, sizes in groups.items()}
+    points["HyperFQI, published"] = PUBLISHED
+    lines = [Line(name, list(found), list(found.values()), marker="o") for name, found in points.items()]
+    draw([Panel("Deep Sea", "size", "episodes to the optimal policy", lines, logarithmic="y")], "deep-sea", options, 7)
 
 
 def stochastic(options: argparse.Namespace) -> Iterator[str]:

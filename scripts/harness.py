@@ -5,11 +5,15 @@ import json
 import math
 import multiprocessing
 import os
-import statistics
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
+
+from neural_voql.experiments.reports.plots import Panel, picture
+from neural_voql.experiments.reports.statistics import median_cost
+from neural_voql.experiments.reports.tables import shown as number
+from neural_voql.runs.files import write_output
 
 Record = dict[str, Any]
 
@@ -22,10 +26,11 @@ _ONE_THREAD = {
 }
 
 
-def arguments(description: str | None, name: str, parts: Iterable[str]) -> argparse.Namespace:
-    parts = list(parts)
+def arguments(description: str | None, name: str, parts: Iterable[str], **others: Iterable[str]) -> argparse.Namespace:
+    """`parts`, and any `others`, are lists from which a flag of that name picks."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="what to measure [all]")
+    for flag, choices in {"parts": parts, **others}.items():
+        parser.add_argument(f"--{flag}", nargs="+", choices=list(choices), default=list(choices), help="[all]")
     parser.add_argument("--first-seed", type=int, default=1000, help="the defaults were chosen on other seeds [1000]")
     parser.add_argument("--seeds", type=int, help="at most this many seeds for each row")
     parser.add_argument("--jobs", type=int, default=2, help="processes at a time [2]")
@@ -65,13 +70,7 @@ def values(records: Iterable[Record], key: str) -> list[float]:
 
 
 def median(records: Iterable[Record], key: str) -> float:
-    return statistics.median(values(records, key))
-
-
-def number(value: float) -> str:
-    if math.isinf(value):
-        return "∞"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return median_cost(record[key] for record in records)
 
 
 def every(records: Iterable[Record], key: str, unit: float = 1) -> str:
@@ -83,8 +82,11 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
     return f"## {title}\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
+def draw(panels: Sequence[Panel], name: str, options: argparse.Namespace, width: float = 11) -> None:
+    write_output(options.out / f"{name}.png", picture(panels, width))
+
+
 def publish(tables: Iterable[str], options: argparse.Namespace) -> None:
     text = "\n".join(tables)
-    options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / "tables.md").write_text(text, encoding="utf-8")
+    write_output(options.out / "tables.md", text.encode())
     print(text)

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 import gymnasium as gym
 import numpy as np
-from harness import Record, arguments, every, median, number, publish, run_all, seeds, table
+from harness import Record, arguments, draw, every, median, number, publish, run_all, seeds, table
 from peers import import_peer, train_peer
 
 import neural_voql as nv
 from neural_voql import theory
 from neural_voql.envs.hunting.rules import REWARD_NOISE
+from neural_voql.experiments.reports.plots import Line, Panel
 
 GAMES = {
     "default": {},
@@ -87,17 +88,14 @@ def summary(records: list[Record]) -> list[str]:
     return [number(median(records, "regret")), f"{median(records, 'exponent'):.2f}", every(records, "regret")]
 
 
-def draw(panel: object, lines: dict[str, list[Record]], title: str) -> None:
-    for label, records in lines.items():
-        curve = np.median([record["curve"] for record in records], axis=0)
-        panel.plot(np.arange(1, len(curve) + 1), curve, label=label)
-    panel.set(title=title, xlabel="episodes", xlim=0, ylim=0)
-    panel.legend(frameon=False, fontsize="small")
+def panel(title: str, lines: dict[str, list[Record]]) -> Panel:
+    curves = {
+        label: [(range(1, len(run["curve"]) + 1), run["curve"]) for run in found] for label, found in lines.items()
+    }
+    return Panel(title, "episodes", "regret", [Line.of_runs(*line) for line in curves.items()])
 
 
 def regrets(options: argparse.Namespace) -> Iterator[str]:
-    import matplotlib.pyplot as plt
-
     tuned = min(DQN_GRID, key=lambda trial: median(runs(options, "default", "DQN", trial, EPISODES, (0,)), "regret"))
     learners = {"PSRL": {}, "VOQL": {}, "DQN": tuned, "random": {}}
     lines = {learner: runs(options, "default", learner, settings, EPISODES) for learner, settings in learners.items()}
@@ -117,12 +115,11 @@ def regrets(options: argparse.Namespace) -> Iterator[str]:
     ]
     yield table("One factor at a time", ["game", "network", "regret", "exponent", "by seed"], rows)
 
-    figure, panels = plt.subplots(1, 3, figsize=(13, 3.5), layout="constrained")
-    draw(panels[0], {name: records for name, records in lines.items() if name != "random"}, "the default game")
-    draw(panels[1], {name: found[name, "mlp"] for name in list(GAMES)[:4]}, "PSRL, by growth")
-    draw(panels[2], {name: found[name, "mlp"] for name in ["default", *list(GAMES)[4:]]}, "PSRL, by the other factors")
-    panels[0].set_ylabel("median regret")
-    figure.savefig(options.out / "hunting-regret.png", dpi=110)
+    del lines["random"]
+    draw([panel("the default game", lines)], "hunting-regret", options, width=7)
+    factors = {"PSRL, by growth": list(GAMES)[:4], "PSRL, by the other factors": ["default", *list(GAMES)[4:]]}
+    panels = [panel(title, {name: found[name, "mlp"] for name in names}) for title, names in factors.items()]
+    draw(panels, "hunting-factors", options)
 
 
 def reward_data(seed: int, episodes: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -145,13 +142,10 @@ def reward_data(seed: int, episodes: int, size: int) -> tuple[np.ndarray, np.nda
 
 
 def bounds(options: argparse.Namespace) -> Iterator[str]:
-    import matplotlib.pyplot as plt
-
     env, delta, episodes, trials, epsilon = game("default").unwrapped, 0.05, 50, 40, 0.01
-    horizon, functions, rows = env.rules.steps, theory.LinearClass(1), []
+    horizon, functions, rows, panels = env.rules.steps, theory.LinearClass(1), [], []
     sigma, steps = env.scale * env.rules.interval * REWARD_NOISE / 3**0.5, episodes * horizon
     beta, starts = theory.beta_star(sigma, delta), range(0, episodes * horizon, horizon)
-    figure, panel = plt.subplots(figsize=(6.5, 3.8), layout="constrained")
     data = [reward_data(seed, episodes, 64) for seed in range(options.first_seed, options.first_seed + trials)]
     for size in (4, 8, 16, 64):
         covered = statistics.fmean(
@@ -180,12 +174,9 @@ def bounds(options: argparse.Namespace) -> Iterator[str]:
                 number(regret),
             ]
         )
-        (line,) = panel.semilogy(np.arange(1, steps + 1), widths.cumsum(), label=f"{size} features")
-        panel.axhline(total, color=line.get_color(), linestyle="--")
-    panel.set(xlabel="steps", ylabel="sum of widths", title="measured, and Lemma 6.6's bound (dashed)", ylim=10)
-    panel.legend(frameon=False, ncols=4, fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.17))
-    options.out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(options.out / "hunting-widths.png", dpi=110)
+        lines = [Line("measured", range(1, steps + 1), widths.cumsum()), Line("Lemma 6.6", [0, steps], [total] * 2)]
+        panels.append(Panel(f"{size} features", "steps", "sum of widths", lines, logarithmic="y"))
+    draw(panels, "hunting-widths", options)
     header = [
         "features",
         "coverage",

@@ -7,9 +7,10 @@ import gymnasium as gym
 from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table
 from ours import train_agent
 from peers import ZOO, import_peer, train_peer
-from referee import Goal, Referee
+from referee import Goal, Referee, curves
 
 import neural_voql as nv
+from neural_voql.experiments.reports.report import write_report
 
 GOALS = {
     "Pendulum-v1": Goal(-200, 200, 2800),
@@ -47,20 +48,21 @@ def jobs(options: argparse.Namespace) -> Iterator[Record]:
     """Seed by seed, so that a change in the machine's speed touches every learner alike."""
     for seed in seeds(options, 10):
         for task in [task for task in GOALS if task in options.parts]:
-            for learner in ("PSRL", *PEERS.get(task, ())):
+            for learner in [name for name in ("PSRL", *PEERS.get(task, ())) if name in options.learners]:
                 slow = learner != "PSRL" or task.startswith("LunarLander")
                 if seed in seeds(options, 5 if slow else 10):
                     yield {"task": task, "learner": learner, "seed": seed}
 
 
 def main() -> None:
-    options = arguments(__doc__, "posterior", GOALS)
+    options = arguments(__doc__, "posterior", GOALS, learners=["PSRL", "PPO", "SBX SAC", "SBX TQC"])
     records, rows = run_all(measure, list(jobs(options)), options), []
     for task, learner in dict.fromkeys((record["task"], record["learner"]) for record in records):
         runs = select(records, task=task, learner=learner)
         rows.append(
             [task, learner, number(median(runs, "steps")), number(median(runs, "cpu")), every(runs, "steps", 1000)]
         )
+    write_report(curves(records), {task: goal.target for task, goal in GOALS.items()}, options.out)
     publish(
         [table("Posterior sampling", ["task", "learner", "steps", "CPU s", "thousands of steps, by seed"], rows)],
         options,

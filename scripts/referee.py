@@ -1,12 +1,15 @@
 """Measures the steps and the CPU time that a learner takes to reach a return."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from harness import Record
+
+from neural_voql.experiments.reports.curves import Curve
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,12 @@ class Goal:
     peer_steps: int | None = None
     """The fewest steps of any tuned peer, from a survey of Stable-Baselines3, its contrib package and SBX."""
     episodes: int = 20
+
+
+def curves(records: Iterable[Record]) -> Iterator[Curve]:
+    """What referees measured, for a report. The seconds are CPU time."""
+    for record in records:
+        yield Curve(record["task"], record["learner"], f"seed {record['seed']}", *np.transpose(record["curve"]))
 
 
 class Referee:
@@ -32,12 +41,12 @@ class Referee:
         # Past the target, scores only feed the plot, so they are taken less often.
         if not reached or steps % (self.goal.interval * 3) == 0:
             score = self.mean_return(policy, self.goal.episodes)
-            self.result["curve"].append([steps, score])
+            self.result["curve"].append([steps, score, time.process_time() - self.excluded])
             if not reached and score >= self.goal.target:
                 self.result |= {"steps": steps, "cpu": time.process_time() - self.excluded}
         if steps >= self.budget and self.to_the_end:
             self.result["last"] = self.mean_return(policy, 100)
-            self.result["curve"].append([steps, self.result["last"]])
+            self.result["curve"].append([steps, self.result["last"], time.process_time() - self.excluded])
         return steps >= self.budget or (self.result["steps"] is not None and not self.to_the_end)
 
     def mean_return(self, policy: Callable[[], Any], episodes: int) -> float:

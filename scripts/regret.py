@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 import gymnasium as gym
 import numpy as np
-from harness import Record, arguments, every, number, publish, run_all, seeds, select, table, values
+from harness import Record, arguments, draw, every, number, publish, run_all, seeds, select, table, values
 
 import neural_voql as nv
 from neural_voql.agents.voql.episodic.constants import largest_delta, theoretical
+from neural_voql.experiments.reports.plots import Line, Panel
 from neural_voql.theory import growth_exponent, minimax_rate
 
 TASKS = {
@@ -25,7 +26,6 @@ COMPARED = list(TASKS)[:4]
 LEARNERS = {"VOQL": "VOQL", "LSVI-UCB": "LSVIUCB", "F-LSVI": "FLSVI"}
 EPISODES, KEPT_EVERY = 2000, 10
 OPTIMISMS, TUNING_SEEDS, TUNING_EPISODES = (0.25, 0.5, 1.0, 2.0), (0, 1), 500
-COLOURS = {"VOQL": "#1769aa", "LSVI-UCB": "#d1632a", "F-LSVI": "#4a9a5b"}
 
 
 def measure(task: str, learner: str, seed: int, episodes: int, arguments: Record, settings: Record) -> Record:
@@ -126,28 +126,20 @@ def rivals(options: argparse.Namespace) -> Iterator[str]:
 
 
 def plot_curves(results: dict[str, list[Record]], options: argparse.Namespace) -> None:
-    import matplotlib.pyplot as plt
-
-    figure, panels = plt.subplots(1, len(COMPARED), figsize=(13, 3.2), layout="constrained")
-    for panel, task in zip(panels, COMPARED, strict=True):
-        for name, records in results.items():
-            totals = curve(select(records, task=task))
-            panel.plot(KEPT_EVERY * np.arange(1, len(totals) + 1), totals, color=COLOURS[name], label=name)
-        panel.set(title=task, xlabel="episodes", xlim=0, ylim=0)
-    panels[0].set_ylabel("mean regret")
-    panels[0].legend(frameon=False)
-    figure.savefig(options.out / "regret-curves.png", dpi=110)
+    episodes, panels = np.arange(KEPT_EVERY, EPISODES + 1, KEPT_EVERY), []
+    for task in COMPARED:
+        lines = [
+            Line.of_runs(name, [(episodes, run["curve"]) for run in select(records, task=task)])
+            for name, records in results.items()
+        ]
+        panels.append(Panel(task, "episodes", "regret", lines))
+    draw(panels, "regret-curves", options, width=13)
 
 
 def scaling(options: argparse.Namespace) -> Iterator[str]:
     """Each seed has an MDP of its own, with enough states and actions for every dimension to count."""
-    import matplotlib.pyplot as plt
-
-    figure, panels = plt.subplots(1, 2, figsize=(8, 3.2), layout="constrained")
-    rows, episodes = [], EPISODES // 2
-    for panel, (name, sizes) in zip(
-        panels, {"dimension": (2, 4, 8, 16), "horizon": (2, 4, 8, 16)}.items(), strict=True
-    ):
+    rows, panels, episodes, sizes = [], [], EPISODES // 2, (2, 4, 8, 16)
+    for name in ("dimension", "horizon"):
         found, rates = [], []
         for size in sizes:
             shape = {"states": 20, "actions": 4, "dimension": 4, "horizon": 4} | {name: size}
@@ -163,18 +155,13 @@ def scaling(options: argparse.Namespace) -> Iterator[str]:
             rows.append(
                 [shape["dimension"], shape["horizon"], number(found[-1]), number(rates[-1]), every(records, "regret")]
             )
-        panel.loglog(sizes, rates, "--", color="grey", label="d√(HT)", base=2)
-        panel.loglog(
-            sizes,
-            found,
-            "o-",
-            color=COLOURS["VOQL"],
-            label=f"VOQL, slope {np.polyfit(np.log(sizes), np.log(found), 1)[0]:.2f}",
-            base=2,
+        lines = [Line("VOQL", sizes, found, marker="o"), Line("d√(HT)", sizes, rates)]
+        panels.append(
+            Panel(
+                f"slope {np.polyfit(np.log(sizes), np.log(found), 1)[0]:.2f}", name, "regret", lines, logarithmic="xy"
+            )
         )
-        panel.set(xlabel=name, ylabel="regret")
-        panel.legend(frameon=False)
-    figure.savefig(options.out / "regret-scaling.png", dpi=110)
+    draw(panels, "regret-scaling", options, width=8)
     yield table("Scaling", ["d", "H", "regret", "d√(HT)", "by seed"], rows)
 
 

@@ -1,5 +1,6 @@
 """What a user sees in Chromium: a real TensorBoard on loopback, and the report."""
 
+import re
 import shutil
 import socket
 import subprocess
@@ -14,13 +15,13 @@ from neural_voql.cli import main
 from neural_voql.runs.tables import EPISODES
 
 pytestmark = [needs("chromium"), pytest.mark.usefixtures("here")]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
 def page():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-3d-apis"])
         yield browser.new_page(viewport={"width": 1400, "height": 1000})
         browser.close()
 
@@ -61,7 +62,8 @@ def test_tensorboard_shows_a_resumed_run_once_with_its_settings_and_animation(pa
         with page.expect_response(lambda response: "timeSeries" in response.url) as drawn:
             page.goto(f"{tensorboard}/?tagFilter={tag}#timeseries")
         assert [point["step"] for point in drawn.value.json()[0]["runToSeries"]["a"]] == steps
-        expect(page.locator("scalar-card line-chart").first).to_be_visible()
+        corners = re.compile(rf"^M[^L]+(L[^L]+){{{len(steps) - 1}}}$")  # Without WebGL, a curve is an SVG path.
+        expect(page.locator("scalar-card line-chart .series-view path").first).to_have_attribute("d", corners)
         expect(page.locator("scalar-card").first).to_contain_text(str(steps[-1]))
     page.screenshot(path="curves.png")
 

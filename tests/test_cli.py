@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -95,6 +96,32 @@ def test_a_stopped_process_resumes_exactly(cli, stop, status):
     cli(f"resume stopped --steps {total}")
     cli(f"train CartPole-v1 --steps {total} --out whole {QUICK}")
     assert same_run("whole", "stopped")
+
+
+def test_continuous_actions_get_psrl_which_resumes_exactly(cli):
+    line = "train Pendulum-v1 --effort 0.05 --eval-episodes 0 --env-arg max_episode_steps=40"
+    cli(f"{line} --steps 150 --out whole")
+    cli(f"{line} --steps 93 --out parts")
+    cli("resume parts --steps 150")
+    assert config("parts")["agent"] == "psrl"
+    assert same_run("whole", "parts")
+
+
+def test_a_run_that_was_killed_before_its_first_checkpoint_resumes(cli):
+    cli(f"train CartPole-v1 --steps 100 --out whole {QUICK}")
+    Path("killed").mkdir()
+    shutil.copy("whole/config.toml", "killed")
+    cli("resume killed")
+    assert same_run("whole", "killed")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_named_and_the_run_carries_on(cli):
+    cli(f"train CartPole-v1 --steps 100 --out run {QUICK}")
+    Path("run/checkpoint.partial").symlink_to("/dev/full")
+    assert "No space left on device. The last checkpoint is whole" in cli("resume run --steps 200", status=2).err
+    assert nv.load("run").steps == 100
+    assert "after 200 steps" in cli("resume run").out
 
 
 USERS_MODULE = """

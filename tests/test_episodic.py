@@ -20,7 +20,7 @@ from neural_voql.theory import growth_exponent, regret
 MDPS = ["LinearMDP", "HardLinearMDP", "RiverSwim", "UnevenNoiseMDP"]
 # Small enough that within a few episodes each clip, each term of σ̄ and the switch are all in play.
 LIVELY = Constants(
-    0.2, 0.05, radius1=0.2, radius2=0.1, hidden=0.02, per_gap=0.1, per_width=0.2, threshold=0.1, epsilon=0.003
+    0.2, 0.05, radius1=0.2, radius2=0.1, hidden=0.02, per_gap=0.3, per_width=0.2, threshold=0.1, epsilon=0.003
 )
 
 

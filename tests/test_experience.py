@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from neural_voql.agents.voql.loops import hides_state
 from neural_voql.experience import Experience
 from neural_voql.spaces import Choices, Form, Scaler, Sight
 
@@ -35,6 +36,19 @@ def test_segments_match_the_history_across_resets_and_wraparound(seed):
         if t:
             assert batch.follows[t, k] == (steps[t, k] == steps[t - 1, k] + 1 and not first)
     assert len(experience.sights.frames) <= 2 * capacity + 2
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_hidden_state_is_told_from_noise(hidden):
+    """A pair leads to one of two places: drawn at each step, or once for each episode."""
+    experience, rng = fresh(), np.random.default_rng(0)
+    for _ in range(30):
+        secret = rng.integers(2)
+        for step in range(5):
+            place = 1 + (secret if hidden else rng.integers(2))
+            record(experience, 0, place, follows=step > 0)
+            record(experience, place, 0)
+    assert hides_state(experience) == hidden
 
 
 def test_a_repeated_observation_is_stored_once():

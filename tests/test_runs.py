@@ -1,11 +1,14 @@
 """Run folders, from Python."""
 
+import copy
 import csv
 import errno
 import json
 import os
 import shutil
 import tomllib
+import warnings
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -15,12 +18,15 @@ from gymnasium import spaces
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from toys import BONUSES, NETWORKS, QUICK, Faulty, Sign, halved, same_state, tanh_network
+from toys import BONUSES, NETWORKS, QUICK, Anything, Faulty, Sign, halved, same_state, tanh_network
 
 import neural_voql as nv
 from neural_voql.bonuses import Ensemble
+from neural_voql.cli import main
 from neural_voql.runs.folder import RunFolder
 from neural_voql.spaces import Task
+
+FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def start(folder, steps=200, env=None, options=None, **settings):
@@ -172,15 +178,38 @@ def test_a_failed_save_leaves_the_last_checkpoint(tmp_path, monkeypatch):
     assert not list(tmp_path.glob("*.partial"))
 
 
-@pytest.mark.parametrize("name", ["continuous", "finite"])
-def test_folders_of_format_1_still_open(tmp_path, request, name):
-    folder = shutil.copytree(request.path.parent / "fixtures" / "format-1" / name, tmp_path / name)
+@pytest.mark.parametrize("name", [str(path.relative_to(FIXTURES)) for path in sorted(FIXTURES.glob("format-*/*"))])
+def test_folders_of_every_format_still_open(tmp_path, name):
+    folder = shutil.copytree(FIXTURES / name, tmp_path / "run")
     expected = json.loads((folder / "expected.json").read_text())
     agent, env = nv.load(folder), gym.make(expected["env"], **expected["env_arg"])
     assert agent.steps == expected["steps"]
     assert nv.evaluate(agent, env, 3).returns == pytest.approx(expected["returns"], rel=0.05)
-    nv.train(agent, env, 100, folder)
-    assert nv.load(folder).steps == expected["steps"] + 100
+    rows = (folder / "episodes.csv").read_text().splitlines()[1:]
+    with warnings.catch_warnings(action="error", category=UserWarning):  # The open episode is brought back too.
+        assert main(["resume", str(folder), "--steps", str(expected["steps"] + 60)]) == 0
+    assert nv.load(folder).steps == expected["steps"] + 60
+    assert all(map(str.startswith, (folder / "episodes.csv").read_text().splitlines()[1:], rows))
+
+
+def test_images_are_saved_once_in_blocks_that_both_checkpoints_share(tmp_path, monkeypatch):
+    monkeypatch.setattr("neural_voql.experience.observations._BLOCK_BYTES", 2**16)
+    env, folder = Anything(spaces.Box(0, 255, (32, 32), np.uint8), spaces.Discrete(2)), tmp_path / "checkpoint.blocks"
+    agent = nv.VOQL(env, warmup=10**6, capacity=256)
+    nv.train(agent, env, 200, tmp_path, eval_env=copy.deepcopy(env), eval_every=10**6)
+    written = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+    nv.train(agent, env, 10, tmp_path)
+    assert sum(path.stat().st_mtime_ns == time for path, time in written.items()) == len(written) == 4
+    for _ in range(4):
+        nv.train(agent, env, 400, tmp_path)
+    assert len(list(folder.iterdir())) <= 4 + 2 * 5
+    assert nv.load(tmp_path, best=True).steps == 200
+    frames = (each.learner.experience.sights.sample() for each in (agent, nv.load(tmp_path)))
+    assert np.array_equal(*frames)
+    for path in written:
+        path.write_bytes(path.read_bytes()[:-1] + b"?")
+    with pytest.raises(nv.UsageError, match=r"checkpoint\.blocks.* is damaged"):
+        nv.load(tmp_path, best=True)
 
 
 def crash(outcome):

@@ -5,6 +5,7 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
+from blackjack import expected_return
 from dives import Dives, exact_return
 from harness import median
 from ours import UnevenNoise
@@ -36,6 +37,21 @@ def test_exact_return(stochastic):
 
     assert exact_return(sea, best) == pytest.approx(sea.optimal_return)
     assert exact_return(sea, lambda *seen: 1 - best(*seen)) < 0
+
+
+def test_blackjacks_exact_return_matches_play():
+    def hits(observation):
+        return int(observation[0] < 17)
+
+    env, total = gym.make("Blackjack-v1").unwrapped, 0
+    env.reset(seed=0)
+    for _ in range(20_000):
+        observation, ended = env.reset()[0], False
+        while not ended:
+            observation, reward, ended, *_ = env.step(hits(observation))
+        total += reward
+    assert expected_return(hits) == pytest.approx(total / 20_000, abs=0.015)
+    assert expected_return(lambda observation: 1) == pytest.approx(-1)
 
 
 def test_uneven_noise_touches_a_fifth_and_has_no_bias():

@@ -44,9 +44,19 @@ VECTORS = {
     "async, unshared": lambda **mode: AsyncVectorEnv([Counting] * 3, shared_memory=False, **mode),
     "wrapped": lambda **mode: RecordEpisodeStatistics(SyncVectorEnv([Counting] * 3, **mode)),
 }
+UNSAFE = ("async, unshared", AutoresetMode.NEXT_STEP)
 
 
-@pytest.mark.parametrize(("kind", "mode"), itertools.product(VECTORS, AutoresetMode))
+def test_a_vector_that_hides_its_resets_is_refused():
+    env = VECTORS[UNSAFE[0]](autoreset_mode=UNSAFE[1])
+    with pytest.raises(nv.UsageError, match="DISABLED"):
+        nv.train(nv.VOQL(env), env, 10)
+    env.close()
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"), [case for case in itertools.product(VECTORS, AutoresetMode) if case != UNSAFE]
+)
 def test_only_real_transitions_are_stored(kind, mode):
     env = VECTORS[kind](autoreset_mode=mode)
     agent = nv.VOQL(env, **QUICK, capacity=256)

@@ -53,9 +53,11 @@ def test_cartpole():
 
 
 def test_weights_pay_under_uneven_noise():
-    agents = [trained(NoisySign(), 2000, weighted=weighted) for weighted in (True, False)]
-    weighted, unweighted = (nv.evaluate(agent, Sign(), 500).mean for agent in agents)
-    assert 1 - weighted < (1 - unweighted) / 2
+    errors = np.zeros(2)
+    for seed in range(3):
+        agents = [trained(NoisySign(), 2000, weighted=weighted, seed=seed) for weighted in (True, False)]
+        errors += [1 - nv.evaluate(agent, Sign(), 500).mean for agent in agents]
+    assert errors[0] < errors[1] / 2
     assert agents[0].metrics()["weights/spread"] > 0.3
     assert agents[1].metrics()["weights/spread"] == 0
 

@@ -29,9 +29,13 @@ def test_the_gif_and_tensorboard_show_the_policy_to_its_end(sea):
     assert main(["watch", "run", "--gif", "--best", "--episodes", "2"]) == 0
     (event,) = EventAccumulator("run").Reload().Images("policy")
     gif, preview = Image.open("run/policy.gif"), Image.open(io.BytesIO(event.encoded_image_string))
-    assert (gif.n_frames, preview.n_frames, gif.info["duration"]) == (10, 5, 100)
+    assert (gif.n_frames, preview.n_frames, gif.info["duration"]) == (
+        8,
+        4,
+        100,
+    )  # The last two frames of a dive are alike.
     first = np.asarray(gif.convert("RGB"), float)
-    gif.seek(9)
+    gif.seek(7)
     last = np.asarray(gif.convert("RGB"), float)
     assert abs(last - sea).mean() < 0.2 * abs(first - sea).mean()
 
@@ -50,7 +54,8 @@ def test_a_window_shows_every_frame_until_it_is_closed(sea, monkeypatch):
 
 
 def test_an_endless_episode_is_cut():
-    assert main(["train", "CliffWalking-v1", "--steps", "1", "--eval-episodes", "0", "--out", "run"]) == 0
+    env = gym.make("CliffWalking-v1")
+    nv.train(nv.VOQL(env), env, 1, "run", eval_episodes=0)
     nv.watch("run", "walk.gif", max_steps=3)
     assert Image.open("walk.gif").n_frames <= 4
 

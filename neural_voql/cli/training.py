@@ -16,6 +16,8 @@ from neural_voql.runs.evaluation import evaluate
 from neural_voql.runs.files import slug
 from neural_voql.runs.folder import RunFolder
 from neural_voql.runs.loop import Loop
+from neural_voql.runs.moments import cut_after
+from neural_voql.runs.settings import EvalSettings
 from neural_voql.runs.training import run
 
 
@@ -24,7 +26,7 @@ def train_and_tell(loop: Loop, config: Config, folder: RunFolder) -> None:
     path = shlex.quote(str(folder.path))
     resume = f"{command('neural-voql')} resume {path}"
     try:
-        run(loop, config, folder, progress=True)
+        episodes = run(loop, config, folder, progress=True)
     except (KeyboardInterrupt, SystemExit):
         print(f"Stopped. Carry on with: {resume}", file=sys.stderr)
         raise
@@ -37,7 +39,8 @@ def train_and_tell(loop: Loop, config: Config, folder: RunFolder) -> None:
     if loop.agent.steps < config.run.steps:
         print(f"An evaluation reached the target of {config.run.target:g}.")
     with closing(make_env(config.run)) as env:
-        print(f"Return of the policy after {loop.agent.steps:,} steps: {evaluate(loop.agent, env)}")
+        result = evaluate(loop.agent, env, max_steps=min(cut_after(episodes), EvalSettings.max_steps))
+    print(f"Return of the policy after {loop.agent.steps:,} steps: {result}")
     print(f"The run is in {path}. See its curves with: {command('tensorboard')} --logdir {path}")
 
 

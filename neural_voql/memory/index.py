@@ -15,11 +15,18 @@ SHARPNESS = 10.0
 """λ in the blend exp(−λd). A distance d is the root-mean-square difference of two standardised observations."""
 RADIUS = 0.4
 """An observation becomes a memory if none is this near."""
+_ROUNDING = 1e-5
 _SPARSE = 16  # Picking out columns pays when fewer than one in this many are in use.
 
 
 def closeness_at(distances: Tensor) -> Tensor:
     return torch.exp(-SHARPNESS * distances)
+
+
+def with_ties(scores: Tensor, queries: Tensor) -> Tensor:
+    """Makes the scores that are least, up to rounding, equal. A new one-hot code is equally far from every memory."""
+    rounding = _ROUNDING * (queries.square().sum(1, keepdim=True) + queries.shape[1])
+    return scores.maximum(scores.amin(1, keepdim=True) + rounding)
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,8 @@ class MemoryIndex(Stateful):
             queries = self._centred(points.raw, points.scaler)
             scores = self._scores(queries, points.scaler)
             if count == 1:
-                nearest = torch.from_numpy(scores.numpy().argmin(1))[:, None]  # Several times faster than torch's.
+                tied = with_ties(scores, queries).numpy()
+                nearest = torch.from_numpy(tied.argmin(1))[:, None]  # Several times faster than torch's.
             else:
                 nearest = scores.topk(min(count, len(self)), largest=False).indices
             slots[:, : nearest.shape[1]] = nearest

@@ -7,13 +7,17 @@ from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.plugins.hparams import summary_v2 as hparams
+from tensorboard.plugins.hparams import metadata
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from neural_voql.runs.config import SETTING_NAMES
 from neural_voql.runs.files import writing
 
-_RESULTS = ("return/evaluation", "return/best", "return/training")
+_SHOWN_FIRST = ("env", "agent", "network", "bonus", "seed")
+_CHANGING = ("steps", "target")  # The tab would keep showing what they were before a resume.
+_RESULTS = ("return/evaluation", "return/best", "return/training", "run/steps")
 
 
 class Board:
@@ -30,11 +34,18 @@ class Board:
 
     def settings(self, values: Mapping[str, Any], step: int) -> None:
         """TensorBoard takes its columns from any one run, so each declares those of every agent."""
-        columns, results = map(hparams.HParam, SETTING_NAMES), map(hparams.Metric, _RESULTS)
-        self._add(step, summary=hparams.hparams_config_pb(list(columns), list(results)))
+        columns = [{"name": name, "differs": name in _SHOWN_FIRST} for name in SETTING_NAMES if name not in _CHANGING]
+        results = [{"name": {"tag": tag}} for tag in _RESULTS]
+        layout = metadata.create_summary_metadata(
+            HParamsPluginData(experiment={"hparam_infos": columns, "metric_infos": results})
+        )
+        self._add(
+            step,
+            summary={"value": [{"tag": metadata.EXPERIMENT_TAG, "metadata": layout, "tensor": metadata.NULL_TENSOR}]},
+        )
         shown = {name: value if isinstance(value, int | float) else str(value) for name, value in values.items()}
-        shown["target"] = str(shown["target"])  # The tab's numbers have to be finite.
-        self._add(step, summary=hparams.hparams_pb(shown, trial_id=str(self.folder)))
+        shown = {name: value for name, value in shown.items() if name not in _CHANGING}
+        self._add(step, summary=hparams_pb(shown, trial_id=str(self.folder)))
 
     def animation(self, gif: bytes, step: int) -> None:
         image = Summary.Image(encoded_image_string=gif, colorspace=3)

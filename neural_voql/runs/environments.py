@@ -1,5 +1,6 @@
 """From a run's settings to its environment, and back."""
 
+import importlib
 import json
 import multiprocessing
 import signal
@@ -51,6 +52,10 @@ def _make_lane(run: RunSettings, trainer: int | None) -> gym.Env[Any, Any]:
 
 def _make(name: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
     try:
+        if (
+            name.startswith("MinAtar/") and name not in gym.registry
+        ):  # Importing it is not enough to register its games.
+            importlib.import_module("minatar.gym").register_envs()
         return gym.make(name, **arguments)
     except gym.error.DependencyNotInstalled as error:
         for extra in _EXTRAS:

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
+from neural_voql.errors import UsageError
 from neural_voql.runs.episodes import Outcome, Seen, clock, reset, step
 
 
@@ -32,9 +33,13 @@ class VectorLanes:
     def __init__(self, env: VectorEnv) -> None:
         self.env, self.count = env, env.num_envs
         self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        # Without shared memory, Gymnasium's workers reset by themselves even after they have been reset by hand.
-        obeys = type(env) in (SyncVectorEnv, AsyncVectorEnv) and getattr(env, "shared_memory", True)
-        self.replays = obeys or self.mode == AutoresetMode.DISABLED
+        if self.mode == AutoresetMode.NEXT_STEP and not getattr(env.unwrapped, "shared_memory", True):
+            raise UsageError(
+                "Without shared memory, Gymnasium's workers may reset again right after a reset, unseen. "
+                "Give the vector autoreset_mode=AutoresetMode.DISABLED."
+            )
+        self.plain = type(env) in (SyncVectorEnv, AsyncVectorEnv)
+        self.replays = self.plain or self.mode == AutoresetMode.DISABLED
         self.actions: dict[int, Any] = {}
         self.ready: dict[int, Seen] = {}
 
@@ -52,8 +57,11 @@ class VectorLanes:
         """A lane without an action is being reset, and ignores the old one that it is sent."""
         self.actions |= actions
         space, chosen = self.env.single_action_space, [self.actions[lane] for lane in range(self.count)]
-        empty: Any = create_empty_array(space, self.count)
-        observations, rewards, terminated, truncated, infos = self.env.step(concatenate(space, chosen, empty))
+        batch: Any = chosen  # As a list, a Discrete action stays a Python int.
+        if not (self.plain and isinstance(space, gym.spaces.Discrete)):
+            batch = create_empty_array(space, self.count)
+            batch = concatenate(space, chosen, batch)
+        observations, rewards, terminated, truncated, infos = self.env.step(batch)
         self.ready, outcomes = self._split(observations, infos), {}
         for lane in actions:
             ended = terminated[lane] or truncated[lane]

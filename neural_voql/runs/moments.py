@@ -11,7 +11,7 @@ from neural_voql.runs.loop import Loop
 from neural_voql.runs.settings import RunSettings
 from neural_voql.spaces import Env
 
-_LEAST_CUT = 1000  # Without a time limit, an evaluation is cut here, or at the longest training episode so far.
+_LEAST_CUT = 1000
 _EVALUATIONS = 20
 
 
@@ -39,14 +39,19 @@ def passes(interval: int, before: int, after: int) -> bool:
     return before // interval < after // interval
 
 
+def cut_after(episodes: list[Episode], least: int = _LEAST_CUT) -> int:
+    """Without a time limit, an evaluation in training is cut at the length of the longest training episode."""
+    return max([least, *(episode.length for episode in episodes)])
+
+
 def moments(loop: Loop, run: RunSettings, eval_env: Env | None) -> Iterator[Moment]:
     agent, every = loop.agent, run.eval_every or max(run.steps // _EVALUATIONS, 1)
-    before, longest, start = agent.steps, _LEAST_CUT, time.perf_counter()
+    before, cut, start = agent.steps, cut_after([]), time.perf_counter()
     for episodes in loop.run(run.steps):
         evaluation, seconds = None, time.perf_counter() - start
-        longest = max([longest, *(episode.length for episode in episodes)])
+        cut = cut_after(episodes, cut)
         if eval_env is not None and (agent.steps >= run.steps or passes(every, before, agent.steps)):
-            evaluation = evaluate(agent, eval_env, run.eval_episodes, max_steps=longest)
+            evaluation = evaluate(agent, eval_env, run.eval_episodes, max_steps=cut)
             start = time.perf_counter() - seconds
         before = agent.steps
         yield Moment(agent, agent.steps, episodes, evaluation, seconds)

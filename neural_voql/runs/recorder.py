@@ -67,7 +67,9 @@ class Recorder:
     def _log_metrics(self, moment: Moment) -> None:
         (steps, seconds), self.measured = self.measured, (moment.steps, moment.seconds)
         speed = (moment.steps - steps) / (moment.seconds - seconds)
-        self.board.scalars(moment.agent.metrics() | {"speed/steps_per_second": speed}, moment.steps)
+        self.board.scalars(
+            moment.agent.metrics() | {"speed/steps_per_second": speed, "run/steps": moment.steps}, moment.steps
+        )
 
     def _log_evaluation(self, mean: float, cut: int) -> None:
         self.last_return = mean

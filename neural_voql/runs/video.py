@@ -2,8 +2,9 @@
 
 import io
 import math
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import gymnasium as gym
@@ -49,7 +50,8 @@ def gif(agent: Agent, env: gym.Env, settings: EvalSettings, most_frames: int, si
     """At the environment's own speed. Frames are skipped to keep to about `most_frames`, and shrunk to fit `side`."""
     steps = sum(1 for number in range(settings.episodes) for _ in play(agent, env, settings, number))
     stride = math.ceil(max(steps / most_frames, steps_per_second(env) / _FASTEST))
-    first, *others = _small(frames(agent, env, settings, stride), side)
+    with _without_devices():
+        first, *others = _small(frames(agent, env, settings, stride), side)
     milliseconds, file = 1000 * stride / steps_per_second(env), io.BytesIO()
     durations = [milliseconds] * len(others) + [milliseconds + _PAUSE]
     first.save(file, "GIF", save_all=True, append_images=others, duration=durations if others else _PAUSE, loop=0)
@@ -65,6 +67,18 @@ def preview(agent: Agent, run: RunSettings, eval_env: Env) -> bytes | None:
         return None
     with closing(rendering_env(run)) as env:
         return gif(agent, env, settings, _PREVIEW_FRAMES, _PREVIEW_SIDE)
+
+
+@contextmanager
+def _without_devices() -> Iterator[None]:
+    """Keeps pygame from looking for a screen and a speaker, and from complaining where there is none."""
+    drivers = {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - os.environ.keys()
+    os.environ.update(dict.fromkeys(drivers, "dummy"))
+    try:
+        yield
+    finally:
+        for name in drivers:
+            del os.environ[name]
 
 
 def _renders(env: Env) -> bool:

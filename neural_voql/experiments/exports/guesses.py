@@ -9,7 +9,7 @@ from torch import Tensor
 from neural_voql.agents.voql.episodic.functions import LinearClass, OracleFits
 from neural_voql.agents.voql.values import BEST
 from neural_voql.memory.function import MemoryFunction, blend
-from neural_voql.memory.index import closeness_at
+from neural_voql.memory.index import closeness_at, with_ties
 from neural_voql.memory.optional import OptionalMemory
 from neural_voql.memory.oracle import MemoryOracle
 from neural_voql.memory.reader import NEIGHBOURS
@@ -52,11 +52,13 @@ def _remembered(function: MemoryFunction, scaler: Scaler) -> Guess:
 
     def guess(raw: Tensor) -> Tensor:
         x, queries = standardise(raw), centre(raw)
-        slots = (norms - 2 * queries @ memories.T).topk(found, largest=False).indices[:, ranks % found]
+        scores = norms - 2 * queries @ memories.T
+        nearest = with_ties(scores, queries).argmin(1, keepdim=True)
+        slots = nearest if count == 1 else scores.topk(found, largest=False).indices[:, ranks % found]
         offsets = memories[slots] - queries[:, None]
         distances = offsets.square().mean(2).sqrt().masked_fill(ranks >= found, torch.inf)
         network = function.bounded(x if count == 1 else function.described(x, offsets, slots, distances))[:, BEST]
-        nearest, distance = labels[slots[:, 0]], distances[:, :1]
-        return torch.where(distance == 0, nearest, blend(nearest, closeness_at(distance), network))
+        label, distance = labels[nearest[:, 0]], distances[:, :1]
+        return torch.where(distance == 0, label, blend(label, closeness_at(distance), network))
 
     return guess

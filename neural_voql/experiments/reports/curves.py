@@ -1,5 +1,6 @@
 """One run's returns, whichever library trained it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,3 +38,14 @@ class Curve:
         if not len(reached):
             return None, None
         return float(self.steps[reached[0]]), None if self.seconds is None else float(self.seconds[reached[0]])
+
+
+Groups = dict[str, dict[str, list[Curve]]]
+"""By task, and then by label."""
+
+
+def grouped(curves: Iterable[Curve]) -> Groups:
+    groups: Groups = {}
+    for curve in curves:
+        groups.setdefault(curve.task, {}).setdefault(curve.label, []).append(curve)
+    return groups

@@ -14,15 +14,15 @@ PATTERN = "*monitor.csv"
 _SEED = re.compile(r"[/_-]+(?:(?:seed|run)[_=-]?)?\d+$")
 
 
-def read_monitors(files: list[Path]) -> Curve:
-    """The files of one folder are the environments of one run. Its task is empty if they do not name it."""
+def read_monitors(files: list[Path], label: str, usual_task: str) -> Curve:
+    """The files of one folder are the environments of one run. They need not name their task."""
     parts = [_read(file) for file in files]
-    start, task = min(start for _, start, _ in parts), parts[0][0]
+    start, task = min(start for _, start, _ in parts), parts[0][0] or usual_task
     rows = np.concatenate([rows + np.array([0, 0, began - start]) for _, began, rows in parts])
     returns, lengths, seconds = rows[rows[:, 2].argsort(kind="stable")].T
     folder = files[0].parent
-    # The label is the path without the task and the seed, so logs/ppo/CartPole-v1_2 gives logs/ppo.
-    label = _SEED.sub("", folder.as_posix()).replace(task, "").strip("/_-.") or "monitor"
+    # A label is by default the path without the task and the seed, so logs/ppo/CartPole-v1_2 gives logs/ppo.
+    label = label or _SEED.sub("", folder.as_posix()).replace(task, "").strip("/_-.") or "monitor"
     return Curve(task, label, str(folder), lengths.cumsum(), returns, seconds, TRAINING_WINDOW)
 
 

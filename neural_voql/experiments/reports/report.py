@@ -11,7 +11,7 @@ from PIL import Image
 
 from neural_voql.errors import UsageError, unknown
 from neural_voql.experiments.reports import summaries
-from neural_voql.experiments.reports.curves import Curve
+from neural_voql.experiments.reports.curves import Curve, grouped
 from neural_voql.experiments.reports.page import page
 from neural_voql.experiments.reports.plots import Line, Panel, picture
 from neural_voql.experiments.reports.sources import read_runs
@@ -53,9 +53,8 @@ def report(
 
 
 def write_report(curves: Iterable[Curve], targets: Mapping[str, float], out: Path) -> Report:
-    groups: dict[str, dict[str, list[Curve]]] = {}
-    for curve in curves:
-        groups.setdefault(curve.task, {}).setdefault(curve.label, []).append(curve)
+    found = list(curves)
+    groups, window = grouped(found), found[0].window
     panels = {task: learning_panels(task, labels, targets.get(task)) for task, labels in groups.items()}
     pictures = {task: picture(row) for task, row in panels.items()}
     tables = {
@@ -64,9 +63,7 @@ def write_report(curves: Iterable[Curve], targets: Mapping[str, float], out: Pat
         "runs": summaries.runs(groups, targets),
     }
     returns = (
-        f"the mean of the last {curve.window} training episodes"
-        if curve.window > 1
-        else "that of the policy in an evaluation"
+        f"the mean of the last {window} training episodes" if window > 1 else "that of the policy in an evaluation"
     )
     for name, table in (tables | {"curves": _plotted(panels)}).items():
         write_output(out / f"{name}.csv", table.csv())

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -61,15 +61,15 @@ def read_runs(sources: Iterable[str | Path], kind: str = "auto") -> tuple[list[C
             curves.append(Curve(task, label, str(run.folder), ends, returns, times, TRAINING_WINDOW))
         if np.isfinite(run.settings["target"]):
             targets[task] = run.settings["target"]
-    tasks = {curve.task for curve in curves + monitors} - {""}
-    curves += [
-        curve if curve.task else replace(curve, task=min(tasks) if len(tasks) == 1 else _UNNAMED) for curve in monitors
-    ]
-    stated = {task: gym.registry[task].reward_threshold for task in tasks if task in gym.registry}
+    tasks = {curve.task for curve in curves}
+    usual_task = tasks.pop() if len(tasks) == 1 else _UNNAMED
+    curves += [read_monitors(sorted(files), label, usual_task) for (_, label), files in monitors.items()]
+    stated = {curve.task: gym.registry[curve.task].reward_threshold for curve in curves if curve.task in gym.registry}
     return _with_returns(curves, kind), {task: value for task, value in stated.items() if value is not None} | targets
 
 
-def _found(sources: Iterable[str | Path]) -> tuple[list[_Run], list[Curve]]:
+def _found(sources: Iterable[str | Path]) -> tuple[list[_Run], dict[tuple[Path, str], list[Path]]]:
+    """Our runs, and the monitor files by their folder and label."""
     runs, monitors = {}, dict[tuple[Path, str], dict[str, Path]]()
     for source in sources:
         label, path = "", Path(source).expanduser()
@@ -88,8 +88,7 @@ def _found(sources: Iterable[str | Path]) -> tuple[list[_Run], list[Curve]]:
             )
         for file in files:
             monitors.setdefault((file.parent.resolve(), label), {})[file.name] = file
-    curves = [(read_monitors(list(files.values())), label) for (_, label), files in monitors.items()]
-    return list(runs.values()), [replace(curve, label=label or curve.label) for curve, label in curves]
+    return list(runs.values()), {run: list(files.values()) for run, files in monitors.items()}
 
 
 def _named(runs: list[_Run]) -> Iterator[tuple[_Run, str, str]]:

@@ -4,11 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 
-from neural_voql.experiments.reports.curves import Curve
+from neural_voql.experiments.reports.curves import Curve, Groups
 from neural_voql.experiments.reports.statistics import Estimate, chance_of_beating, interquartile_mean, median_cost
 from neural_voql.experiments.reports.tables import Cell, Table
 
-Groups = Mapping[str, Mapping[str, list[Curve]]]
 ALL_TASKS = "all tasks"
 _COSTS = ["steps to target", "seconds to target"]
 

@@ -24,6 +24,7 @@ TASKS = {
 }
 COMPARED = list(TASKS)[:4]
 LEARNERS = {"VOQL": "VOQL", "LSVI-UCB": "LSVIUCB", "F-LSVI": "FLSVI"}
+SETTINGS = {"VOQL": {}, "LSVI-UCB": {}, "F-LSVI": {"bonus": "sensitivity-lazy"}}
 EPISODES, KEPT_EVERY = 2000, 10
 OPTIMISMS, TUNING_SEEDS, TUNING_EPISODES = (0.25, 0.5, 1.0, 2.0), (0, 1), 500
 
@@ -77,30 +78,24 @@ def shares(records: list[Record]) -> list[str]:
     return [f"{share:.1%}" for share in np.mean([record["held"] for record in records], axis=0)]
 
 
+def tuning(options: argparse.Namespace, learner: str) -> dict[float, float]:
+    """The regret at each optimism."""
+    trials = {optimism: SETTINGS[learner] | {"optimism": optimism} for optimism in OPTIMISMS}
+    return {
+        optimism: overall(runs(options, COMPARED, learner, TUNING_SEEDS, episodes=TUNING_EPISODES, settings=settings))
+        for optimism, settings in trials.items()
+    }
+
+
 def rivals(options: argparse.Namespace) -> Iterator[str]:
-    trials, results = {}, {}
-    for learner in ("VOQL", "LSVI-UCB"):
-        trials[learner] = {
-            optimism: overall(
-                runs(
-                    options, COMPARED, learner, TUNING_SEEDS, episodes=TUNING_EPISODES, settings={"optimism": optimism}
-                )
-            )
-            for optimism in OPTIMISMS
-        }
-    best = min(trials["LSVI-UCB"], key=trials["LSVI-UCB"].get)
-    yield table(
-        "Tuning",
-        ["learner", *map(str, OPTIMISMS)],
-        [[name, *map(number, row.values())] for name, row in trials.items()],
-    )
-    results["VOQL"] = runs(options, COMPARED, "VOQL", seeds(options, 10)) + runs(
-        options, list(TASKS)[4:], "VOQL", seeds(options, 3)
-    )
-    results["LSVI-UCB"] = runs(options, COMPARED, "LSVI-UCB", seeds(options, 10), settings={"optimism": best})
-    results["F-LSVI"] = runs(
-        options, COMPARED, "F-LSVI", seeds(options, 3), settings={"optimism": best, "bonus": "sensitivity-lazy"}
-    )
+    trials = {learner: tuning(options, learner) for learner in LEARNERS}
+    rows = [[name, *map(number, row.values())] for name, row in trials.items()]
+    yield table("Tuning", ["learner", *map(str, OPTIMISMS)], rows)
+    results = {"VOQL": runs(options, COMPARED, "VOQL", seeds(options, 10))}
+    results["VOQL"] += runs(options, list(TASKS)[4:], "VOQL", seeds(options, 3))
+    for name, count in (("LSVI-UCB", 10), ("F-LSVI", 3)):
+        settings = {"optimism": min(trials[name], key=trials[name].get)} | SETTINGS[name]
+        results[name] = runs(options, COMPARED, name, seeds(options, count), settings=settings)
     rows = [
         [
             task,

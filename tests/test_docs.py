@@ -1,20 +1,21 @@
 """The docs say what the code does."""
 
 import re
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
-from neural_voql.agents.voql import equations
-from neural_voql.agents.voql.settings import VOQLSettings
-from neural_voql.runs.settings import RunSettings
+from neural_voql import theory
+from neural_voql.agents.psrl import equations as psrl_equations
+from neural_voql.agents.voql import equations as voql_equations
+from neural_voql.experiments.sweeps.settings import SweepSettings, TuneSettings
+from neural_voql.runs.config import SETTING_NAMES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/swapping.md"])
+@pytest.mark.parametrize("page", [page.relative_to(ROOT) for page in PAGES if "```python" in page.read_text("utf-8")], ids=str)
 def test_the_examples_run(here, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks
@@ -29,6 +30,11 @@ def test_links_lead_somewhere(page):
 
 def test_every_equation_and_setting_is_in_the_docs():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    names = [name for name, value in vars(equations).items() if getattr(value, "__module__", "") == equations.__name__]
-    names += [spec.name for settings in (VOQLSettings, RunSettings) for spec in fields(settings)]
+    names = [
+        name
+        for module in (voql_equations, psrl_equations)
+        for name, value in vars(module).items()
+        if getattr(value, "__module__", "") == module.__name__
+    ]
+    names += [*SETTING_NAMES, *SweepSettings.names(), *TuneSettings.names(), *theory.__all__]
     assert [name for name in names if f"`{name}`" not in text] == []

@@ -15,6 +15,7 @@ import neural_voql as nv
 from neural_voql.agents.voql.episodic import learner
 from neural_voql.agents.voql.episodic.constants import Constants, theoretical
 from neural_voql.cli import main
+from neural_voql.spaces import Task
 from neural_voql.theory import growth_exponent, regret
 
 MDPS = ["LinearMDP", "HardLinearMDP", "RiverSwim", "UnevenNoiseMDP"]
@@ -66,6 +67,21 @@ def followed(monkeypatch, features):
 def test_it_follows_algorithm_1(monkeypatch):
     terms = followed(monkeypatch, "of actions") | followed(monkeypatch, "of states")
     assert terms == {"σ", "α", "gap", "width"}
+
+
+@pytest.mark.parametrize(("luck", "tries"), [(4, range(2, 100)), (0, [1])])
+def test_one_unlucky_draw_does_not_shut_an_action_out(monkeypatch, luck, tries):
+    """Both actions have noise of 0.25, and action 1, which is the better, first pays 0.7 below its mean."""
+    constants = learner.practical
+    monkeypatch.setattr(learner, "practical", lambda t: replace(constants(t), luck=luck))
+    agent, counts = nv.VOQL(Task(gym.spaces.Discrete(1), gym.spaces.Discrete(2)), horizon=1), [0, 0]
+    for _ in range(100):
+        action = agent.act(0)
+        counts[action] += 1
+        agent.observe(
+            0, -0.2 if counts[1] == action == 1 else 0.3 + 0.2 * action + (-1) ** counts[action] / 4, True, False
+        )
+    assert counts[1] in tries
 
 
 def test_the_comparison_notices_a_wrong_weight(monkeypatch):

@@ -112,7 +112,9 @@ def _animate(recorder: Recorder, eval_env: Env | None) -> None:
     from neural_voql.runs.video import preview  # Imports Pillow, which the first step should not wait for.
 
     try:
-        if gif := preview(loop.agent, settings, eval_env):
+        with warnings.catch_warnings(action="ignore"):
+            gif = preview(loop.agent, settings, eval_env)
+        if gif:
             recorder.board.animation(gif, loop.agent.steps)
     except Exception as error:
         warnings.warn(f"The run is saved, but TensorBoard gets no animation: {error}", stacklevel=2)

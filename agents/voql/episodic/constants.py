@@ -27,12 +27,16 @@ class Constants:
     epsilon: float = 0.0
     equal_sigma: float = 1.0
     """σ̄ of every row, without weights."""
+    luck: float = 0.0
+    """Not in the paper. With weights, b₁ gains this many times D² times the noise of the step's rewards."""
 
 
 def practical(episode: int) -> Constants:
     """Chosen for the least regret on small MDPs. docs/regret.md has the method."""
     growth = sqrt(1 + 0.05 * log(episode))
-    return Constants(0.12, 5e-4, 0.11 * growth, 0.1 * growth, 3e-3, 2e-4, 4e-3, 20 / sqrt(episode), equal_sigma=0.36)
+    return Constants(
+        0.12, 5e-4, 0.11 * growth, 0.1 * growth, 3e-3, 2e-4, 4e-3, 20 / sqrt(episode), equal_sigma=0.36, luck=4.0
+    )
 
 
 def largest_delta(episodes: int, horizon: int) -> float:

@@ -36,7 +36,7 @@ class Estimates:
 
 
 class EpisodicLearner(Stateful):
-    saved = ("sights", "scaler", "returns", "episode", "fitted_for", "refits", "stale", "scaled_at", "added")
+    saved = ("sights", "scaler", "returns", "episode", "fitted_for", "refits", "stale", "scaled_at", "added", "noise")
 
     def __init__(self, senses: Senses, settings: VOQLSettings, horizon: int, rng: np.random.Generator) -> None:
         if len(senses.choices.sizes) > 1:
@@ -48,7 +48,7 @@ class EpisodicLearner(Stateful):
         self.sights, self.scaler = Sights(senses.form, senses.choices.columns, room=0), Scaler(senses.form)
         self.returns = ReturnRange(settings.return_bound, self.strict)
         self.episode = self.refits = self.scaled_at = self.added = 0
-        self.fitted_for, self.stale = 1, False
+        self.fitted_for, self.stale, self.noise = 1, False, np.zeros(horizon)
         self.constants = self._constants()
         self.steps = [make_step(senses, settings, horizon, self.constants.ridge, own) for own in rng.spawn(horizon)]
 
@@ -73,7 +73,9 @@ class EpisodicLearner(Stateful):
     def estimates(self, h: int, points: Points, forbidden: np.ndarray | None) -> Estimates:
         step, constants, floor = self.steps[h], self.constants, self.returns.floor
         fits, widths = step.fits.predictor(frozen=False)(points), step.measure.widths(points)
-        b1 = self.settings.optimism * constants.radius1 * widths[:, 0] + constants.epsilon
+        # A weight is fixed before its reward is seen, so without this one unlucky draw could shut a pair out for good.
+        luck = constants.luck * self.noise[h] * widths[:, 1] ** 2
+        b1 = self.settings.optimism * (constants.radius1 * widths[:, 0] + luck) + constants.epsilon
         b2 = self.settings.optimism * constants.radius2 * widths[:, 1] + constants.epsilon
         values = np.empty((len(points), ESTIMATES, fits.shape[2]))
         values[:, BEST] = fits[:, BEST].clip(floor, 1)
@@ -149,7 +151,7 @@ class EpisodicLearner(Stateful):
         ledger, bound = self.steps[h].ledger, self.returns.bound
         (here, actions, after, continues), weights = ledger.columns(), ledger.table["weights"]
         weighted, plain = (ledger.table["rewards"] / weights / bound).T
-        targets = np.zeros((len(here), G + 1))
+        targets, self.noise[h] = np.zeros((len(here), G + 1)), self.settings.weighted * ledger.reward_noise() / bound
         if h + 1 < self.horizon:
             slots, places = np.unique(after, return_inverse=True)
             forbidden = self.sights.forbidden(slots)

@@ -36,6 +36,12 @@ class Ledger(Stateful):
         """Each row's slot, action, next slot, and whether the episode went on."""
         return self.table["key"].T
 
+    def reward_noise(self) -> float:
+        """The standard deviation of the rewards within rows, pooled over all of them."""
+        counts, sums = self.table["weights"][:, 1], self.table["rewards"][:, 1]
+        deviations = (self.table["squares"] - sums**2 / counts).sum()
+        return float(max(deviations, 0) / max(counts.sum() - len(counts), 1)) ** 0.5
+
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._rows = {tuple(key): row for row, key in enumerate(self.table["key"].tolist())}

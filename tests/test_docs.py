@@ -15,7 +15,9 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", [page.relative_to(ROOT) for page in PAGES if "```python" in page.read_text("utf-8")], ids=str)
+@pytest.mark.parametrize(
+    "page", [page.relative_to(ROOT) for page in PAGES if "```python" in page.read_text("utf-8")], ids=str
+)
 def test_the_examples_run(here, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from toys import Anything, agents, quick, same_state
+from toys import Anything, agents, quick, same_state, tanh_network
 
 import neural_voql as nv
 from neural_voql.experience import Experience
@@ -167,6 +167,13 @@ def test_images_reach_a_network_with_their_channels_first(shape, dtype, expected
         else np.moveaxis(image, 2, 0),
     )
     assert build(cnn, form, np.random.default_rng(0))[1] == 128
+
+
+def test_a_network_for_vectors_gets_an_image_flat_and_a_broken_one_is_named():
+    env = Anything(spaces.Box(0, 255, (6, 6, 3), np.uint8), spaces.Discrete(2))
+    assert nv.VOQL(env, network=tanh_network).learner.oracle.network.trunk[0].in_features == 108
+    with pytest.raises(nv.UsageError, match=r"shape \(n, 3, 6, 6\)"):
+        nv.VOQL(env, network=lambda shape: torch.nn.Conv2d(5, 1, 1))
 
 
 def test_a_frame_is_stored_once_in_its_own_dtype():

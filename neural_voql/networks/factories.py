@@ -45,8 +45,19 @@ def build(factory: Factory, form: Form, rng: np.random.Generator) -> tuple[nn.Mo
         )
     grids = grids_read_by(factory, form)
     with torch_seeded_by(rng), torch.no_grad():
-        module = GridReader(lambda shape: _made(factory, shape), form, grids) if grids else _made(factory, (form.size,))
+        module = _reader(factory, form, grids) if grids else _made(factory, (form.size,))
         return module, module.eval()(torch.zeros(2, form.size)).shape[1]
+
+
+def _reader(factory: Factory, form: Form, grids: list[Grid]) -> nn.Module:
+    """A network that was written for vectors serves for an image too, which it gets flat."""
+    try:
+        return GridReader(lambda shape: _made(factory, shape), form, grids)
+    except ValueError as error:
+        try:
+            return _made(factory, (form.size,))
+        except (ValueError, IndexError):
+            raise error from None
 
 
 def _made(factory: Factory, shape: tuple[int, ...]) -> nn.Module:

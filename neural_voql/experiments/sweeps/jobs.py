@@ -49,7 +49,7 @@ class Job:
 
     def changes(self) -> dict[str, Any]:
         """The settings that may differ from those with which its folder was begun."""
-        return {name: value for name, value in self.values.items() if name in _MAY_CHANGE}
+        return {name: value for name, value in self.values.items() if name in _MAY_CHANGE} | {"steps": self.budget}
 
     def require_own_folder(self) -> None:
         if not (self.folder / "config.toml").exists():

@@ -97,8 +97,11 @@ def panel(title: str, lines: dict[str, list[Record]]) -> Panel:
 
 def regrets(options: argparse.Namespace) -> Iterator[str]:
     tuned = min(DQN_GRID, key=lambda trial: median(runs(options, "default", "DQN", trial, EPISODES, (0,)), "regret"))
-    learners = {"PSRL": {}, "VOQL": {}, "DQN": tuned, "random": {}}
-    lines = {learner: runs(options, "default", learner, settings, EPISODES) for learner, settings in learners.items()}
+    learners = {"PSRL": {}, "PSRL, tuned": {"prize": 6, "doubt": 0.02}, "VOQL": {}, "DQN, tuned": tuned, "random": {}}
+    lines = {
+        name: runs(options, "default", name.partition(",")[0], settings, EPISODES)
+        for name, settings in learners.items()
+    }
     rows = [
         [name, *summary(found), every(found, "return") if "return" in found[0] else ""] for name, found in lines.items()
     ]

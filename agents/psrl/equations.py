@@ -6,7 +6,6 @@ from torch import Tensor
 
 _DEAD_ZONE = 0.9
 _LARGEST_CORRECTION = 4.0
-_DOUBT = 0.7
 
 
 def ending_target(score: Tensor, ended: Tensor) -> Tensor:
@@ -38,9 +37,9 @@ def evidence(prior: Tensor, variance: Tensor) -> Tensor:
     return prior.square() / variance
 
 
-def reward_doubt(unit: float) -> float:
+def reward_doubt(unit: float, doubt: float) -> float:
     """The least noise that rewards are taken to have. Without it, a few features would soon be sure of every place."""
-    return _DOUBT * unit
+    return doubt * unit
 
 
 def prize(deviation: Tensor) -> Tensor:

@@ -143,7 +143,7 @@ class Posterior(Stateful):
     def _evidence(self, variances: Tensor) -> Tensor:
         prior, floor = self.facts.prior[:-1], self.facts.alpha.clone()
         if not self.exact:
-            floor[REWARD:] = floor[REWARD:].clamp(min=eq.reward_doubt(self.facts.unit))
+            floor[REWARD:] = floor[REWARD:].clamp(min=eq.reward_doubt(self.facts.unit, self.settings.doubt))
         return eq.evidence(prior, variances.maximum(floor.square())).clamp_(max=_MOST_EVIDENCE)
 
     def _trend(self, rows: Rows, mean: Tensor, weights: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ class PSRLSettings(AgentSettings):
     )
     redraw: bool = setting(True, "refit and draw again within long episodes; false is the paper's rule")
     prize: float = setting(15.0, "the prior's room for unseen rewards, in typical rewards", high=1e6, exclusive="low")
+    doubt: float = setting(0.7, "the least noise assumed in a reward, in typical rewards; it keeps exploration alive")
     effort: float = setting(1.0, "multiplies the computation spent on fitting and solving", high=100, exclusive="low")
     warmup: int = setting(50, "random actions before the first fit", low=1)
     batch_size: int = setting(128, "transitions in each gradient step", low=16, high=2**16)

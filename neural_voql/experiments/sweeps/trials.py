@@ -25,7 +25,7 @@ RANGES: dict[str, dict[str, tuple[float, float]]] = {
         "updates": (5, 20),
     },
     "episodic": {"optimism": (0.1, 10.0)},
-    "psrl": {"learning_rate": (2e-3, 2e-2), "weight_decay": (0.005, 0.3), "prize": (1.0, 60.0)},
+    "psrl": {"learning_rate": (2e-3, 2e-2), "weight_decay": (0.005, 0.3), "prize": (1.0, 60.0), "doubt": (0.01, 2.0)},
 }
 """Each is searched on a logarithmic scale."""
 _RANDOM_TRIALS, _UNPRUNED_TRIALS, _UNPRUNED_EVALUATIONS = 6, 3, 5

@@ -28,8 +28,8 @@ PEERS = {
     "InvertedPendulum-v5": ("SBX SAC", "SBX TQC"),
     "Reacher-v5": ("SBX SAC", "SBX TQC"),
 }
-OUR_BUDGET, PPO_BUDGET, OFF_POLICY_BUDGET = 24_000, 100_000, 24_000
-"""Where a seed is given up. A step of SAC or TQC takes 10 to 17 ms, so their runs are cut short."""
+OUR_BUDGET, PPO_BUDGET, OFF_POLICY_BUDGET = 24_000, 100_000, 80_000
+"""Where a seed is given up."""
 
 
 def measure(task: str, learner: str, seed: int) -> Record:

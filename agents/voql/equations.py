@@ -3,6 +3,7 @@
 Both forms of the agent use them: the default one on tensors, and the paper's on arrays.
 """
 
+import math
 from typing import TypeVar
 
 import numpy as np
@@ -39,6 +40,11 @@ def sigma_bar(variance: Array, gap: Array, width: Array, alpha: float, per_gap: 
 def weight(sigma: Tensor, alpha: float) -> Tensor:
     """1/σ̄² (line 8), scaled so that a row no noisier than the floor α has the weight 1."""
     return (alpha / sigma.clamp(min=alpha)).square()
+
+
+def radius_growth(visits: float) -> float:
+    """β grows with the logarithm of a pair's mean visits, so that no run of bad luck shuts one out for good."""
+    return max(math.log(visits) / 2, 1)
 
 
 def switches(f1: float, f2: float, threshold: float) -> bool:

@@ -5,6 +5,7 @@ import torch
 
 from neural_voql.agents.voql.backups import Backup, counted_backup, sampled_backup
 from neural_voql.agents.voql.calibration import Calibration
+from neural_voql.agents.voql.equations import radius_growth
 from neural_voql.agents.voql.loops import hides_state
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import F1, F2, OUTPUTS, Values
@@ -126,7 +127,10 @@ class Learner(Stateful):
         self.latest = values, backup
 
     def _bonuses(self, points: Points) -> torch.Tensor:
-        return self.bonus.width(points) * (self.settings.optimism * self.calibration.scales.prior)
+        experience, size = self.experience, self.settings.optimism * self.calibration.scales.prior
+        if self.calibration.finite:
+            size *= radius_growth(experience.added / len(experience.tally.pairs))
+        return self.bonus.width(points) * size
 
     def _bonus_is_stale(self) -> bool:
         steps = self.experience.added

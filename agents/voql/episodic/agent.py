@@ -60,7 +60,7 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
         peaks = found.values[0].max(1).tolist()
         guide = self._guide(episode, peaks, self._threshold())
         episode.action = self.senses.choices.best(found.values[0, guide], self.rng)
-        episode.here, episode.sigma = learner.slot(sight), learner.sigma_bar(found, int(episode.action[0]))
+        episode.here, episode.sigma = learner.slot(sight), learner.sigma_bar(h, found, int(episode.action[0]))
         self.values = found.values[0] * learner.returns.bound
         if h == 0:
             self._curves = {f"value/{OUTPUTS[k]}": peaks[k] * learner.returns.bound for k in range(ESTIMATES)}

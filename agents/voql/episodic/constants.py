@@ -28,14 +28,25 @@ class Constants:
     equal_sigma: float = 1.0
     """σ̄ of every row, without weights."""
     luck: float = 0.0
-    """Not in the paper. With weights, b₁ gains this many times D² times the noise of the step's rewards."""
+    """Not in the paper. With weights, b₁ gains this many times D² times the noise of the step's rewards, and a pair is
+    taken to share that noise until it has data of its own.
+    """
 
 
 def practical(episode: int) -> Constants:
     """Chosen for the least regret on small MDPs. docs/regret.md has the method."""
     growth = sqrt(1 + 0.05 * log(episode))
     return Constants(
-        0.12, 5e-4, 0.11 * growth, 0.1 * growth, 3e-3, 2e-4, 4e-3, 20 / sqrt(episode), equal_sigma=0.36, luck=4.0
+        0.12,
+        5e-4,
+        0.04 * growth,
+        0.14 * growth,
+        3e-3,
+        2e-4,
+        4e-3,
+        20 / sqrt(episode),
+        equal_sigma=0.36,
+        luck=0.6 * log(episode + 1),
     )
 
 

@@ -91,13 +91,15 @@ class EpisodicLearner(Stateful):
             raise UsageError("The theory needs features no longer than 1, and an observation is longer. Scale them.")
         return self.estimates(h, point, None if sight.forbidden is None else sight.forbidden[None])
 
-    def sigma_bar(self, found: Estimates, action: int) -> float:
+    def sigma_bar(self, h: int, found: Estimates, action: int) -> float:
         """Lines 21 to 24, and Eq. 12: the σ̄ of the pair that is about to be taken. It never changes afterwards."""
         constants = self.constants
         if not self.settings.weighted:
             return constants.equal_sigma
         fits, widths, values = (part[:, :, action].T for part in (found.fits, found.widths, found.values))
         estimate = fits[G] - fits[F_MINUS_2] ** 2 + misfit(constants) + (self.episode == 1) * _LARGEST_VARIANCE
+        if constants.luck:  # One reward shows no variance, and the next would get all the weight.
+            estimate = estimate.clip(min=self.noise[h] ** 2 * widths[1].clip(max=1))
         variance = eq.variance_bound(estimate, widths[1], constants.hidden, _LARGEST_VARIANCE)
         gap = values[F2] - values[F_MINUS_2]
         return float(eq.sigma_bar(variance, gap, widths[0], constants.alpha, constants.per_gap, constants.per_width)[0])

@@ -5,6 +5,8 @@ import numpy as np
 from neural_voql.experience.table import Table
 from neural_voql.state import State, Stateful
 
+_ROUNDING = 1e-9
+
 
 class Ledger(Stateful):
     """Transitions that differ only in their reward share a row, so a finite task has a bounded number of rows.
@@ -37,10 +39,11 @@ class Ledger(Stateful):
         return self.table["key"].T
 
     def reward_noise(self) -> float:
-        """The standard deviation of the rewards within rows, pooled over all of them."""
+        """The standard deviation of the rewards within rows, pooled over the rows that have shown any."""
         counts, sums = self.table["weights"][:, 1], self.table["rewards"][:, 1]
-        deviations = (self.table["squares"] - sums**2 / counts).sum()
-        return float(max(deviations, 0) / max(counts.sum() - len(counts), 1)) ** 0.5
+        deviations = self.table["squares"] - sums**2 / counts
+        noisy = deviations > _ROUNDING * self.table["squares"]
+        return float(deviations[noisy].sum() / max((counts[noisy] - 1).sum(), 1)) ** 0.5
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)

@@ -85,6 +85,7 @@ def scaling(options: argparse.Namespace) -> Iterator[str]:
     tuned = min(trials, key=lambda runs: (median(runs, "episodes"), median(runs, "cpu")))[0]["learner"]
     lines = {
         "VOQL, mcnn": [run for size, count in MCNN_SEEDS.items() for run in dives(options, "mcnn", [size], count)],
+        "VOQL, mlp": dives(options, "mlp", [10, 20], 10),
         "VOQL, defaults": dives(options, "defaults", [10, 20], 10),
         "tuned DQN": dives(options, tuned, [6, 8, 10, 14, 20], 3),
     }
@@ -92,7 +93,7 @@ def scaling(options: argparse.Namespace) -> Iterator[str]:
         name: {size: select(runs, size=size) for size in sorted({run["size"] for run in runs})}
         for name, runs in lines.items()
     }
-    plot(groups, options)
+    plot({name: sizes for name, sizes in groups.items() if name != "VOQL, defaults"}, options)
     rows = [[name, size, *summary(runs)] for name, sizes in groups.items() for size, runs in sizes.items()]
     yield table(f"Deep Sea; DQN with {tuned}", ["learner", "size", "episodes", "by seed", "CPU s"], rows)
 
@@ -126,7 +127,7 @@ def swingup(options: argparse.Namespace) -> Iterator[str]:
 
 def parts(options: argparse.Namespace) -> Iterator[str]:
     rows = []
-    for name in VARIANTS:
+    for name in list(VARIANTS)[1:]:
         climbs = run_all(measure, [{"kind": "climb", "learner": name, "seed": s} for s in seeds(options, 5)], options)
         plain, noisy = (dives(options, name, [size], 5, stochastic=size == 10, budget=500) for size in (20, 10))
         rows.append([name, *summary(plain), *summary(noisy)[:2], *summary(climbs, "steps")])

@@ -44,7 +44,7 @@ def practical(episode: int) -> Constants:
         3e-3,
         2e-4,
         4e-3,
-        20 / sqrt(episode),
+        60 / sqrt(episode),
         equal_sigma=0.36,
         luck=0.6 * log(episode + 1),
     )

@@ -54,17 +54,18 @@ def test_failures_spare_the_others_and_a_second_sweep_finishes_only_them(capsys)
     assert "was trained with optimism = 1.0, not 3.0" in capsys.readouterr().err
 
 
-def test_a_stopped_sweep_carries_on_exactly_and_can_be_extended():
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_sweep_carries_on_exactly_and_can_be_extended(stop, status):
     Path("slow").touch()
     Path("mine.py").write_bytes(Path(__file__).with_name("fickle.py").read_bytes())
-    line = f"mine:Fickle-v0 --seed 4 {FLAGS}".split()
+    line = f"mine:Fickle-v0 --seed 4 --save-seconds 1000 {FLAGS}".split()
     command = [PROGRAM, "sweep", *line, "--seeds", "1", "--out", "out"]
     with subprocess.Popen([*command, "--steps", "300"], stderr=subprocess.PIPE, text=True) as process:
         wait_for(Path("crawling").exists)
-        process.send_signal(signal.SIGINT)
-        assert "Carry on" in process.communicate()[1]
-    assert process.returncode == 130
-    assert 100 < nv.load("out/mine-Fickle-v0/default/seed-4").steps < 300
+        process.send_signal(stop)
+        assert ("Carry on" in process.communicate()[1]) == (stop == signal.SIGINT)
+    assert process.returncode == status
+    wait_for(lambda: 100 < nv.load("out/mine-Fickle-v0/default/seed-4").steps < 300)
     Path("slow").unlink()
     subprocess.run([*command, "--steps", "400"], check=True)
     subprocess.run([PROGRAM, "train", *line, "--steps", "400", "--out", "alone"], check=True)

@@ -37,14 +37,14 @@ def practical(episode: int) -> Constants:
     """Chosen for the least regret on small MDPs. docs/regret.md has the method."""
     growth = sqrt(1 + 0.05 * log(episode))
     return Constants(
-        0.12,
-        5e-4,
-        0.04 * growth,
-        0.14 * growth,
-        3e-3,
-        2e-4,
-        4e-3,
-        60 / sqrt(episode),
+        alpha=0.12,
+        ridge=5e-4,
+        radius1=0.04 * growth,
+        radius2=0.14 * growth,
+        hidden=3e-3,
+        per_gap=2e-4,
+        per_width=4e-3,
+        threshold=60 / sqrt(episode),
         equal_sigma=0.36,
         luck=0.6 * log(episode + 1),
     )

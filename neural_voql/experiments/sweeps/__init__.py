@@ -1,1 +1,1 @@
-"""Many runs, on the local cores or on Slurm. Only the workers import torch."""
+"""Many runs, on the local cores or on Slurm."""

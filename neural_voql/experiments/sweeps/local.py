@@ -1,6 +1,7 @@
 """Runs jobs on this machine's cores."""
 
 import itertools
+import json
 import os
 import subprocess
 import sys
@@ -28,7 +29,7 @@ def thread_limits(job: Job) -> dict[str, str]:
 
 
 def working(job: Job) -> Task:
-    """The process has a session of its own, so that Ctrl-C reaches it once, from here, and it saves."""
+    """The process is shielded from Ctrl-C. It saves and stops when its input closes, also if this one is killed."""
     job.log.parent.mkdir(parents=True, exist_ok=True)
     command, environment = [sys.executable, "-P", "-m", f"{__package__}.worker"], os.environ | thread_limits(job)
     job.log.write_bytes(b"")
@@ -38,14 +39,11 @@ def working(job: Job) -> Task:
             command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, start_new_session=True
         ) as process,
     ):
-        try:
-            assert process.stdin
-            with process.stdin:
-                tomli_w.dump(vars(job) | {"folder": str(job.folder)}, process.stdin)
-            while process.poll() is None:
-                yield job
-        finally:
-            process.terminate()
+        assert process.stdin
+        process.stdin.write(json.dumps(tomli_w.dumps(vars(job) | {"folder": str(job.folder)})).encode() + b"\n")
+        process.stdin.flush()
+        while process.poll() is None:
+            yield job
         if process.returncode < 0:
             log.write(f"\nIt was killed by signal {-process.returncode}.\n".encode())
 

@@ -1,7 +1,10 @@
-"""Carries out one job, in a process of its own. As a program, it reads the job from its input."""
+"""Carries out one job, in a process of its own. As a program, it reads the job as one line of its input."""
 
+import json
+import os
 import signal
 import sys
+import threading
 import tomllib
 import traceback
 from pathlib import Path
@@ -27,7 +30,13 @@ def work(job: Job) -> bool:
     return True
 
 
+def _stop_when_the_input_closes() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    signal.raise_signal(signal.SIGTERM)
+
+
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    given = tomllib.load(sys.stdin.buffer)
+    given = tomllib.loads(json.loads(sys.stdin.readline()))
+    threading.Thread(target=_stop_when_the_input_closes, daemon=True).start()
     sys.exit(not work(Job(Path(given.pop("folder")), **given)))

@@ -1,5 +1,6 @@
 """The docs say what the code does."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def test_every_equation_and_setting_is_in_the_docs():
         name
         for module in (voql_equations, psrl_equations)
         for name, value in vars(module).items()
-        if getattr(value, "__module__", "") == module.__name__
+        if inspect.isfunction(value) and value.__module__ == module.__name__
     ]
     names += [*SETTING_NAMES, *SweepSettings.names(), *TuneSettings.names(), *theory.__all__]
     assert [name for name in names if f"`{name}`" not in text] == []

@@ -1,7 +1,10 @@
+import signal
+
 import pytest
 import torch
 
 torch.set_num_threads(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # In a background job, our processes would ignore Ctrl-C.
 
 
 @pytest.fixture

@@ -25,6 +25,8 @@ class Board:
 
     def __init__(self, folder: Path, step: int) -> None:
         self.folder = folder
+        while any(folder.glob(f"events.out.tfevents.{int(time.time()):010}.*")):
+            time.sleep(0.05)  # Files are read in the order of their names, which only the second makes certain.
         with writing(folder):
             self.writer = EventFileWriter(str(folder), max_queue_size=1000, flush_secs=5)
         self._add(step + 1 if step else 0, session_log=SessionLog(status=SessionLog.START))

@@ -8,8 +8,9 @@ import numpy as np
 
 from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
+from neural_voql.devices import find_device, working_on
 from neural_voql.errors import UsageError
-from neural_voql.spaces import Env, Points, Senses, Sight, Task, checked_reward, reported
+from neural_voql.spaces import Env, Senses, Sight, Task, checked_reward, reported
 from neural_voql.state import State, Stateful
 
 Decide = Callable[[Sight, dict[Any, Any]], list[float]]
@@ -21,7 +22,8 @@ class Trail:
     """A sample of an agent's own steps, in order."""
 
     steps: np.ndarray
-    points: Points
+    inputs: np.ndarray
+    """Encoded, but not standardised."""
     moves: np.ndarray
     """Each action as a vector."""
     widths: np.ndarray
@@ -61,7 +63,7 @@ class BaseAgent(Stateful, Generic[E]):
     Episode: type[E]
 
     def __init__(self, env: Env | Task, settings: AgentSettings, bins: int, recalls: bool = False) -> None:
-        self.task, self.seed = Task.of(env), settings.seed
+        self.task, self.seed, self.device = Task.of(env), settings.seed, find_device(settings.device)
         self.senses = Senses(self.task, settings.history, bins, recalls)
         self.rng = np.random.default_rng(self.seed)
         self.lanes: dict[int, E] = {}
@@ -83,7 +85,8 @@ class BaseAgent(Stateful, Generic[E]):
             episode = self.lanes[lane]
             sights[episode] = self.senses(observation, info, episode.earlier, episode.action, when)
         if sights:
-            self._choose(sights)
+            with working_on(self.device):
+                self._choose(sights)
         for episode, sight in sights.items():
             episode.frames, episode.awaiting = sight.frames, True
         return {lane: self.senses.actions.decode(self.lanes[lane].action) for lane in seen}
@@ -109,8 +112,9 @@ class BaseAgent(Stateful, Generic[E]):
         episode.awaiting, episode.earlier, episode.length = False, episode.frames, episode.length + 1
         self.steps += 1
         self.total_time = reported(info, "total_time", self.total_time)
-        if self._learn(episode, sight, earned, bool(terminated), ended):
-            self._best = None
+        with working_on(self.device):
+            if self._learn(episode, sight, earned, bool(terminated), ended):
+                self._best = None
         if ended:
             self.end_episode(lane)
 
@@ -124,28 +128,32 @@ class BaseAgent(Stateful, Generic[E]):
 
     def policy(self) -> Policy:
         """The best guess as it stands now, for one episode: no exploration, and no effect on the agent."""
-        self._best = self._best or self._best_guess()
-        decide, senses, earlier = self._best, self.senses, self.senses.no_frames()
+        with working_on(self.device):
+            self._best = self._best or self._best_guess()
+        decide, senses, device, earlier = self._best, self.senses, self.device, self.senses.no_frames()
         action: list[float] = []
         notes: dict[Any, Any] = {}
 
         def policy(observation: Any, info: dict[str, Any] | None = None) -> Any:
             nonlocal earlier, action
             sight = senses(observation, info, earlier, action, "given to the policy")
-            earlier, action = sight.frames, decide(sight, notes)
+            with working_on(device):
+                earlier, action = sight.frames, decide(sight, notes)
             return senses.actions.decode(action)
 
         return policy
 
     def trail(self, most: int) -> Trail:
         """At most this many of the stored steps, evenly spaced."""
-        raise NotImplementedError
+        with working_on(self.device):
+            return self._trail(most)
 
     def state_dict(self) -> State:
         return super().state_dict() | {"lanes": [[lane, episode.state_dict()] for lane, episode in self.lanes.items()]}
 
     def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
+        with working_on(self.device):
+            super().load_state_dict(state)
         self.lanes, self._best = {lane: self.Episode(self.senses) for lane, _ in state["lanes"]}, None
         for lane, stored in state["lanes"]:
             self.lanes[lane].load_state_dict(stored)
@@ -156,6 +164,9 @@ class BaseAgent(Stateful, Generic[E]):
 
     def _learn(self, episode: E, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
         """Take the outcome of that action, and say whether the best guess has changed."""
+        raise NotImplementedError
+
+    def _trail(self, most: int) -> Trail:
         raise NotImplementedError
 
     def _best_guess(self) -> Decide:

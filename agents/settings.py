@@ -12,6 +12,7 @@ class AgentSettings(Settings):
     trunk: object = setting("auto", "the network inside mcnn and transformer")
     bonus: object = setting("auto", "auto, ensemble, elliptical, sensitivity[-kernel, -lazy], none, or module:name")
     weighted: bool = setting(True, "weight each transition by its inverse variance")
+    device: str = setting("cpu", "cpu, cuda, cuda:N, or auto for a GPU if there is one")
     history: int = setting(1, "observations that the agent sees at once, for tasks that hide some state", 1, 64)
     capacity: int = setting(500_000, "transitions stored; the oldest then make room", low=256, high=10**8)
     storage: float = setting(3.0, "GiB of stored observations; the oldest then make room", high=1024, exclusive="low")

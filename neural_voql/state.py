@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
+from neural_voql.devices import current_device, sent
+
 State = dict[str, Any]
 
 
@@ -27,7 +29,7 @@ class Stateful:
     """Gives `state_dict` and `load_state_dict` to a class that lists its changing attributes in `saved`.
 
     An attribute may be a tensor, an array, a random generator, a JSON value, or a part with those two methods.
-    As in torch, the state shares memory with its owner, and loading copies it.
+    As in torch, the state shares memory with its owner, and loading copies it: to the default device, for a tensor.
     """
 
     saved: ClassVar[tuple[str, ...]] = ()
@@ -53,24 +55,35 @@ def _restore(current: Any, stored: Any) -> Any:
         current.bit_generator.state = stored
         return current
     if hasattr(current, "load_state_dict"):
-        current.load_state_dict(stored)
+        current.load_state_dict(stored if isinstance(current, Stateful) else _on_device(stored))
         return current
     if isinstance(current, np.ndarray):
         return stored.numpy().copy()
-    return stored.clone() if isinstance(stored, torch.Tensor) else stored
+    return sent(stored).clone() if isinstance(stored, torch.Tensor) else stored
+
+
+def _on_device(stored: Any) -> Any:
+    """For a user's part, which need not know of devices."""
+    if type(stored) is dict:
+        return {key: _on_device(value) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [_on_device(value) for value in stored]
+    return sent(stored) if isinstance(stored, torch.Tensor) else stored
 
 
 def normal(rng: np.random.Generator, *shape: int) -> torch.Tensor:
     """Standard normal draws from a part's own generator."""
-    return torch.from_numpy(rng.standard_normal(shape, dtype=np.float32))
+    return sent(rng.standard_normal(shape, dtype=np.float32))
 
 
 @contextmanager
 def torch_seeded_by(rng: np.random.Generator) -> Iterator[None]:
     """Lend torch's global generator to code that takes no other (initialisers, dropout), then put it back."""
-    outside = torch.get_rng_state()
-    torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    device = current_device()
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    outside = generator.get_state()
+    generator.manual_seed(int(rng.integers(2**63)))
     try:
         yield
     finally:
-        torch.set_rng_state(outside)
+        generator.set_state(outside)

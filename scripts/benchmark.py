@@ -23,10 +23,10 @@ GOALS = {
 }
 FASTEST_PEER = {"CartPole-v1": "PPO", "Acrobot-v1": "PPO", "MountainCar-v0": "SBX DQN", "LunarLander-v3": "DQN"}
 """The peer that took the least CPU time in the survey. It is run here: PPO on ten seeds, the slow ones on five."""
-VARIANTS = {"VOQL": {}, "unweighted": {"weighted": False}, "mcnn": {"network": "mcnn", "bonus": "sensitivity"}}
+VARIANTS = {"VOQL": {}, "unweighted": {"weighted": False}}
 FULL_RUNS = 5
 """Seeds that train on past the target, for as many steps as the peer needs."""
-NOISY_TASKS, NOISY_STEPS = ("Acrobot-v1", "MountainCar-v0"), 40_000
+NOISY_TASKS, NOISY_STEPS = ("Acrobot-v1", "MountainCar-v0"), 25_000
 
 
 def measure(task: str, learner: str, seed: int, noisy: bool, to_the_end: bool) -> Record:
@@ -52,9 +52,10 @@ def jobs(options: argparse.Namespace) -> Iterator[Record]:
             if "weights" in options.parts:
                 rows.append(("unweighted", False))
             if "noise" in options.parts and task in NOISY_TASKS:
-                rows += [("VOQL", True), ("unweighted", True)]
-            if "mcnn" in options.parts:
-                rows.append(("mcnn", False))
+                rows += [
+                    ("VOQL", True),
+                    *[("unweighted", True)] * (seed in seeds(options, 5)),
+                ]  # Those rarely end early.
             for learner, noisy in rows:
                 to_the_end = learner == "VOQL" and not noisy and seed in seeds(options, FULL_RUNS)
                 yield {"task": task, "learner": learner, "seed": seed, "noisy": noisy, "to_the_end": to_the_end}
@@ -113,7 +114,7 @@ def report(records: list[Record], options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    options = arguments(__doc__, "benchmark", ["peers", "weights", "noise", "mcnn"])
+    options = arguments(__doc__, "benchmark", ["peers", "weights", "noise"])
     records = run_all(measure, list(jobs(options)), options)
     if "peers" in options.parts:
         report(records, options)

@@ -103,6 +103,14 @@ def test_features_approach_the_kernel():
     assert (features @ features.T - gaussian_kernel(x, x)).abs().mean() < 0.05 < gaussian_kernel(x, x).min()
 
 
+def test_features_of_a_picture_approach_the_kernel_too():
+    rng = np.random.default_rng(0)
+    x = normal(rng, 1, 7056) + torch.linspace(0, 1.5, 30)[:, None] * normal(rng, 1, 7056)
+    features = FourierFeatures(7056, 1, rng)
+    assert len(features.frequencies) < 1100
+    assert (features(x) @ features(x).T - gaussian_kernel(x, x)).abs().max() < 0.15
+
+
 def test_sensitivity_and_copies_by_hand():
     assert_close(sensitivity(tensor([4.0, 4.0]), tensor([0.25, 2.0])), tensor([0.25, 1.0]))
     assert copies(tensor([1, 0.3, 0.15, 0.0625]), oversampling=2).tolist() == [1, 1, 3, 8]

@@ -15,7 +15,7 @@ from neural_voql.runs.tables import PROGRESS
 def test_a_callback_sees_every_step_and_can_stop_the_run(tmp_path):
     env, seen = gym.make("CartPole-v1"), []
     agent, callbacks = nv.VOQL(env, **QUICK), [seen.append, lambda _: "a value", lambda now: np.int64(now.steps) == 130]
-    episodes = nv.train(agent, env, 1000, tmp_path, callbacks=callbacks, animate=False)
+    episodes = nv.train(agent, env, 1000, tmp_path, callbacks=callbacks, eval_every=50, animate=False)
     assert [moment.steps for moment in seen] == list(range(1, 131))
     assert [moment.steps for moment in seen if moment.evaluation] == [50, 100]
     assert [episode for moment in seen for episode in moment.episodes] == episodes
@@ -65,6 +65,13 @@ def test_the_best_policy_outlives_worse_training(tmp_path):
     nv.train(nv.load(tmp_path), Sign(reward=-5), 800, tmp_path, **options)
     last, best = (nv.evaluate(nv.load(tmp_path, best=best), Sign(), 50).mean for best in (False, True))
     assert last < 0.3 < 0.9 < best == max(mark.mean or 0 for mark in PROGRESS.read(tmp_path))
+
+
+@pytest.mark.parametrize(("limit", "every"), [(5, 10), (25, 25), (500, 40)])
+def test_evaluations_are_spread_over_the_run_but_an_episode_apart(limit, every):
+    env, seen = gym.make("CartPole-v1", max_episode_steps=limit), []
+    nv.train(nv.VOQL(env), env, 200, callbacks=seen.append, eval_episodes=1)
+    assert [moment.steps for moment in seen if moment.evaluation] == list(range(every, 201, every))
 
 
 def test_a_run_without_evaluations_has_no_best_policy(here, capsys):

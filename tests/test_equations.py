@@ -26,8 +26,13 @@ def test_values_add_each_difference_to_the_best_guess():
     outputs = tensor([5.0, 1, 3, -2, 0, 0, 0]).view(1, 7, 1)
     values = Values.of(outputs, tensor([0.5, 0.75]).view(1, 2, 1), Scales(floor=-99, ceiling=99), Choices((1,)), None)
     assert values.estimates.flatten().tolist() == [5, 6.5, 9.75, 2.25]
-    assert as_fits(outputs[0].T).tolist() == [[5, 6, 8, 3]]
+    assert as_fits(outputs).flatten().tolist() == [5, 6, 8, 3]
     assert as_outputs(tensor([5.0, 6, 8, 3])).tolist() == [5, 1, 3, -2]
+
+
+def test_a_target_looks_less_far_past_a_worse_action():
+    assert_close(eq.greediness(tensor([0.0, 0, 6])), tensor([1, 1, math.exp(-1)]))
+    assert eq.greediness(torch.zeros(2)).tolist() == [1, 1]
 
 
 def test_variance_bound():

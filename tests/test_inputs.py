@@ -184,7 +184,7 @@ def test_a_masked_action_is_left_out_of_the_targets(agent, jitter):
     assert nv.evaluate(learner, env, 5).mean == 1
     if jitter:
         start = learner.senses([0.0], {}, learner.senses.no_frames(), [], "")
-        assert learner.learner.values_at([start]).estimates[0, BEST, 1] < 0.5
+        assert learner.learner.estimates_at([start])[0, BEST, 1] < 0.5
 
 
 @agents

@@ -31,8 +31,8 @@ def test_the_search_finds_each_dimension_and_respects_a_mask():
         dials = candidates[..., 5:]
         return candidates[..., :5] @ tensor([0.0, 1, 5, 2, 3]) - (dials[..., :2] - tensor([0.3, -4])).square().sum(2)
 
-    assert moves.decode(moves.search(score, moves.first(1))[0]) == pytest.approx([1, 2, 0.3, -1, 0], abs=1e-5)
-    assert moves.decode(moves.search(score, moves.first(1), torch.arange(5)[None] == 2)[0])[:2] == [1, 4]
+    assert moves.decode(moves.search(score, moves.first(1)))[0] == pytest.approx([1, 2, 0.3, -1, 0], abs=1e-5)
+    assert moves.decode(moves.search(score, moves.first(1), torch.arange(5)[None] == 2))[0][:2] == [1, 4]
 
 
 def test_it_finds_the_linear_quadratic_regulator():

@@ -8,6 +8,7 @@ from toys import NETWORKS, tanh_network
 import neural_voql as nv
 from neural_voql.networks import TRUNKS, build
 from neural_voql.regression import NetworkFit, Regression, Training, at
+from neural_voql.regression.optimiser import Axes
 from neural_voql.spaces import Choices, Form
 from neural_voql.state import normal
 
@@ -53,6 +54,29 @@ def test_mlp_fits_what_a_line_cannot(data):
     assert errors["mlp"] < 0.15 < 1 < errors["linear"]
 
 
+def test_axes_turn_to_the_eigenvectors_of_the_gradients():
+    axes, slanted = Axes(2), torch.tensor([[0.6, -0.8], [0.8, 0.6]])
+    for _ in range(12):
+        axes.gather(slanted * torch.tensor([3.0, 1.0]))
+        before, change = axes.basis, axes.turn()
+        assert_close(axes.basis @ change, before)
+    assert_close((axes.basis.T @ slanted).abs(), torch.eye(2), atol=1e-4, rtol=0)
+
+
+def test_steps_in_a_layers_own_axes_fit_more_closely():
+    x, one, errors = normal(np.random.default_rng(0), 512, 3), torch.ones(1), []
+    targets = (2 * x[:, :1]).sin() * x[:, 1:2] + x[:, 2:].abs()
+    for rotates in (True, False):
+        rng = np.random.default_rng(1)
+        network = NetworkFit(
+            *build(TRUNKS["mlp"], Form(3), rng), 1, Choices((1,)), Training(1e-2, 0, 128, rotates), rng
+        )
+        for _ in range(80):
+            network.fit(x, Regression.plain(targets, torch.ones(512, 1), network.predict(x)[:, 0], one, one), 4)
+        errors.append((network.snapshot()(x)[:, 0] - targets).std())
+    assert errors[0] < errors[1] / 1.15
+
+
 def test_the_units_of_the_targets_do_not_matter(data):
     x, actions, targets, weights = data
     plain = fitted("linear", x, actions, targets, weights, 5).predict(x)
@@ -63,7 +87,7 @@ def test_the_units_of_the_targets_do_not_matter(data):
 def test_divergence_is_an_error(data):
     x, actions, targets, weights = data
     with pytest.raises(FloatingPointError, match="learning_rate"):
-        fitted("mlp", x, actions, targets * torch.nan, weights, 1)
+        fitted("mlp", x, actions, targets * torch.nan, weights, 1).require_finite()
 
 
 def with_dropout_and_batch_norm(shape):

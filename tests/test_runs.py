@@ -150,14 +150,23 @@ def test_a_damaged_checkpoint_is_named(tmp_path, damage):
         nv.load(tmp_path)
 
 
+def test_a_damaged_best_policy_does_not_stop_a_resume(tmp_path):
+    start(tmp_path, 100, options={"eval_episodes": 1, "animate": False})
+    (tmp_path / "best.safetensors").write_bytes(b"damaged")
+    with pytest.warns(UserWarning, match="best.damaged"):
+        assert main(["resume", str(tmp_path), "--steps", "150"]) == 0
+    assert nv.load(tmp_path, best=True).steps == 150
+    assert (tmp_path / "best.damaged").read_bytes() == b"damaged"
+
+
 def test_a_later_format_is_refused(tmp_path):
     start(tmp_path)
     path = tmp_path / "checkpoint.safetensors"
     with safe_open(path, "pt") as file:
         header = file.metadata()
-    assert header["format"] == "2"
-    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header | {"format": "3"})
-    with pytest.raises(nv.UsageError, match=r"format 3.*Upgrade"):
+    assert header["format"] == "3"
+    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header | {"format": "4"})
+    with pytest.raises(nv.UsageError, match=r"format 4.*Upgrade"):
         nv.load(tmp_path)
 
 
@@ -185,6 +194,9 @@ def test_folders_of_every_format_still_open(tmp_path, name):
     agent, env = nv.load(folder), gym.make(expected["env"], **expected["env_arg"])
     assert agent.steps == expected["steps"]
     assert nv.evaluate(agent, env, 3).returns == pytest.approx(expected["returns"], rel=0.05)
+    if "values" in expected:
+        values = agent.learner.oracle.predict(agent.learner.experience.points(np.arange(3)))
+        assert values[:, 0].flatten().tolist() == pytest.approx(expected["values"], abs=1e-4)
     rows = (folder / "episodes.csv").read_text().splitlines()[1:]
     with warnings.catch_warnings(action="error", category=UserWarning):  # The open episode is brought back too.
         assert main(["resume", str(folder), "--steps", str(expected["steps"] + 60)]) == 0

@@ -9,6 +9,7 @@ import torch
 from toys import BONUSES, NETWORKS, QUICK, Drip, Jackpot, NoisySign, Sign, same_state
 
 import neural_voql as nv
+from neural_voql.agents.voql.schedule import refit_is_due, rounds_in_a_refit
 from neural_voql.agents.voql.values import BEST, F1, F2, F_MINUS_2
 from neural_voql.bonuses import Ensemble
 
@@ -20,7 +21,7 @@ def trained(env, steps, **settings):
 
 
 def estimates(agent, observation):
-    return agent.learner.values_at([agent.senses(observation, {}, agent.senses.no_frames(), [], "")]).estimates[0]
+    return agent.learner.estimates_at([agent.senses(observation, {}, agent.senses.no_frames(), [], "")])[0]
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -86,6 +87,38 @@ def test_deep_sea_needs_the_bonus(settings, solves):
     assert (nv.evaluate(agent, env, 1).mean == pytest.approx(0.99)) == solves
 
 
+class Arcade(gym.Env):
+    """Starts alike each time and then branches without end. It pays at one place, or at many."""
+
+    observation_space, action_space = gym.spaces.Box(0, np.inf, (2,)), gym.spaces.Discrete(2)
+
+    def __init__(self, pays_often):
+        self.pays_often = pays_often
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = np.zeros(2, np.float32)
+        return self.place, {}
+
+    def step(self, action):
+        self.place = np.float32([self.place[0] + 1, self.np_random.integers(2000) * (self.place[0] >= 3)])
+        ended = self.place[0] == 5
+        return self.place, float(ended and (self.pays_often or self.place[1] == 0)), ended, False, {}
+
+
+@pytest.mark.parametrize("pays_often", [False, True])
+def test_a_task_that_sprawls_stops_counting_as_finite_if_its_rewards_can_guide(pays_often):
+    agent = trained(Arcade(pays_often), 9000, network="mcnn", refit_every=512, **QUICK)
+    assert agent.learner.calibration.finite != pays_often
+
+
+@pytest.mark.parametrize(("rows", "wait", "rounds"), [(1000, 32, 3), (10_000, 32, 2), (100_000, 64, 1), (10**6, 96, 1)])
+def test_replay_tapers_off(rows, wait, rounds):
+    learner = nv.VOQL(Sign()).learner
+    due = [refit_is_due(learner.settings, rows, rows - since, learner.calibration) for since in (wait - 1, wait)]
+    assert (due, rounds_in_a_refit(rows, hold=1)) == ([False, True], rounds)
+
+
 def test_the_estimates_bracket_the_true_values():
     """Eq. 6, along the optimal path of a stochastic task."""
     size, discount = 5, 0.9
@@ -103,16 +136,15 @@ def test_the_switching_rule_acts_on_f2_until_the_episode_ends(monkeypatch):
     env = Sign()
     agent = trained(env, 100, dither=0, **QUICK)
     agent.end_episode()
-    agent.learner.threshold, values = 1.0, agent.learner.values_at
+    agent.learner.threshold, values = 1.0, agent.learner.estimates_at
 
     def act(f2):
         def planted(point):
             found = values(point)
-            found.estimates[0, F1], found.estimates[0, F2] = torch.tensor([1.0, 0]), torch.tensor([0, f2])
-            found.peaks[0] = found.estimates[0].amax(1)
+            found[0, F1], found[0, F2] = [1, 0], [0, f2]
             return found
 
-        monkeypatch.setattr(agent.learner, "values_at", planted)
+        monkeypatch.setattr(agent.learner, "estimates_at", planted)
         return agent.act(np.zeros(3))
 
     assert [act(1.5), act(2.5), act(1.5)] == [0, 1, 1]

@@ -10,6 +10,7 @@ from neural_voql.agents.psrl.finite import FiniteWorld
 from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.bonuses import NoBonus
+from neural_voql.devices import working_on
 from neural_voql.errors import UsageError
 from neural_voql.experience import Experience
 from neural_voql.spaces import Env, Senses, Sight, Task
@@ -43,7 +44,8 @@ class PSRL(BaseAgent[PSRLEpisode]):
         require_within(choices.columns + choices.dials, PLANNED_CHOICES, "The action space", "choices in all", mend)
         self.discount = chosen.discount or discount_for(self.task.time_limit)
         self.experience = Experience(self.senses.form, choices, chosen.capacity, chosen.storage)
-        self.continuous = ContinuousWorld(self.senses, self.experience, chosen, self.discount, self.rng)
+        with working_on(self.device):
+            self.continuous = ContinuousWorld(self.senses, self.experience, chosen, self.discount, self.rng)
         explores = not isinstance(self.continuous.posterior.bonus, NoBonus)
         self.finite = FiniteWorld(choices, self.experience, chosen.prize, self.discount, explores, self.rng.spawn(1)[0])
         self.is_finite, self.must_draw, self.fitted_at, self.draws = False, False, 0, 0
@@ -57,10 +59,10 @@ class PSRL(BaseAgent[PSRLEpisode]):
         """The current value of each curve, by its TensorBoard tag."""
         return self.world.curves | self._returns | {"posterior/draws": self.draws}
 
-    def trail(self, most: int) -> Trail:
+    def _trail(self, most: int) -> Trail:
         numbers, slots, actions = self.experience.spaced(most)
         moves = np.array([self.senses.choices.vector(action) for action in actions])
-        return Trail(numbers + 1, self.experience.points(slots), moves, self.world.widths(slots, actions))
+        return Trail(numbers + 1, self.experience.points(slots).raw, moves, self.world.widths(slots, actions))
 
     def require_lanes(self, count: int) -> None:
         if count > 1 and not self.settings.redraw:

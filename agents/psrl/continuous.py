@@ -15,6 +15,7 @@ from neural_voql.agents.psrl.schedule import pace
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.agents.psrl.shaping import Shaping
 from neural_voql.agents.psrl.states import StateCode
+from neural_voql.devices import fetched, sent
 from neural_voql.experience import Experience
 from neural_voql.planning import FittedValues, Moves
 from neural_voql.planning.greedy import Greedy
@@ -89,8 +90,8 @@ class ContinuousWorld(Stateful):
         return float(self._policy().value(state) - self.shaping.potential(state))
 
     def widths(self, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        states, moves = self.code(self.experience.points(slots)), self.moves.encode(torch.from_numpy(actions))
-        return self.posterior.widths(torch.cat([states, moves], dim=1)).numpy()
+        states, moves = self.code(self.experience.points(slots)), self.moves.encode(sent(actions))
+        return fetched(self.posterior.widths(torch.cat([states, moves], dim=1)))
 
     def is_outdated(self, slot: int, action: list[float]) -> bool:
         """The schedule alone decides when to draw again."""
@@ -123,7 +124,7 @@ class ContinuousWorld(Stateful):
 
     def _bounds(self) -> Tensor:
         if self.code.projects:
-            return torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, self.code.size)
+            return sent([[-torch.inf], [torch.inf]]).repeat(1, self.code.size)
         return self.experience.scaler(self.senses.encode.bounds().clip(-1e30, 1e30))
 
     def _rows(self, rng: np.random.Generator, most: int, newest: int) -> Rows:
@@ -146,4 +147,5 @@ class ContinuousWorld(Stateful):
 
 
 def _decide(greedy: Greedy, states: Tensor, sights: list[Sight]) -> list[list[float]]:
-    return [greedy.moves.decode(move) for move in greedy(states, forbidden_at(sights))]
+    forbidden = forbidden_at(sights)
+    return greedy.moves.decode(greedy(states, None if forbidden is None else sent(forbidden)))

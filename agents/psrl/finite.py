@@ -122,7 +122,7 @@ class _Counts:
         """From each outcome's chance and reward, and the value of each pair that has none."""
         table = self.table(np.bincount(self.pair, chances * rewards, len(self.visits)), untried)
         if self.forbidden is not None:
-            table[self.forbidden.numpy()] = -np.inf
+            table[self.forbidden] = -np.inf
         return FiniteModel(table, self.places[self.pair], self.after, chances * self.continues)
 
     def curves(self) -> dict[str, float]:

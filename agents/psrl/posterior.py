@@ -14,6 +14,7 @@ from neural_voql.agents.psrl.states import StateCode
 from neural_voql.bonuses import Layout, Sampler, Sensitivity, make_bonus
 from neural_voql.bonuses.features import LinearFeatures
 from neural_voql.classes import Shape, make_oracle, trunk_factory
+from neural_voql.devices import fetched, sent
 from neural_voql.errors import UsageError
 from neural_voql.networks import grids_read_by, linear, mlp, smooth_mlp
 from neural_voql.regression import Regression, Training
@@ -76,8 +77,10 @@ class Posterior(Stateful):
         levels = self._network(self.oracle.predict)(inputs)[:, self.targets : -1]
         facts.trend = self._trend(rows, mean, self._weights(levels) * counted * facts.trend.shape[0])
         residuals = targets - torch.addmm(facts.trend[-1], inputs, facts.trend[:-1])
+        endings = np.flatnonzero(fetched(rows.ended))
         for _ in range(fits):
-            self._fit(inputs, residuals, counted, rows.ended, newest)
+            self._fit(inputs, residuals, counted, rows.ended, self._picked(len(inputs), newest, endings))
+        self.oracle.network.require_finite()
 
         fitted, levels, _ = self._network(self.oracle.snapshot())(inputs).split(self.targets, dim=1)
         if not self.settings.weighted:
@@ -115,15 +118,15 @@ class Posterior(Stateful):
         spread = torch.cat([spread[:REWARD].clamp(min=1e-4), spread[REWARD:].clamp(min=0.1 * unit)])
         reward_prior = self.settings.prize * unit
         ending_prior = _ENDING_PRIOR * bool(rows.ended.any())  # A task is taken to go on until it has been seen to end.
-        prior = torch.cat([_STATE_PRIOR * spread[:REWARD], torch.tensor([reward_prior, reward_prior, ending_prior])])
+        prior = torch.cat([_STATE_PRIOR * spread[:REWARD], sent([reward_prior, reward_prior, ending_prior])])
 
         low, high = torch.cat([rows.states, rows.after[~rows.ended]]).aminmax(dim=0)
         margin = _MARGIN * (high - low)
         state_range = torch.stack([bounds[0].clamp(low - margin, low), bounds[1].clamp(high, high + margin)])
         kinds = [rows.rewards[rows.ended == ended] for ended in (False, True)]
-        reward_range = torch.tensor([kind.aminmax() if len(kind) else (0.0, 0.0) for kind in kinds]).T.contiguous()
+        reward_range = torch.stack([torch.stack(kind.aminmax()) if len(kind) else torch.zeros(2) for kind in kinds], 1)
         if self.exact:
-            reward_range = torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, 2)
+            reward_range = sent([[-torch.inf], [torch.inf]]).repeat(1, 2)
 
         endings, others = (max(float(rows.stands_for[rows.ended == ended].sum()), 1) for ended in (True, False))
         drawn = max(_ENDING_SHARE, float(rows.ended.float().mean()))
@@ -152,16 +155,21 @@ class Posterior(Stateful):
         trend[-1] += mean
         return trend
 
-    def _fit(self, inputs: Tensor, residuals: Tensor, counted: Tensor, ended: Tensor, newest: int) -> None:
-        count, size = len(inputs), UPDATES * self.settings.batch_size
+    def _picked(self, count: int, newest: int, endings: np.ndarray) -> np.ndarray:
+        """The rows of one fit, out of `count`. The newest and those that end an episode each get a least share."""
+        size = UPDATES * self.settings.batch_size
         picked = self.rng.integers(count, size=size)
         fresh = int(_NEWEST_SHARE * size)
         picked[-fresh:] = count - 1 - self.rng.integers(min(newest, count), size=fresh)
-        endings, share = np.flatnonzero(ended), float(ended.float().mean())
+        share = len(endings) / count
         if 0 < share < _ENDING_SHARE:
             extra = int((_ENDING_SHARE - share) / (1 - share) * size)
             picked[:extra] = self.rng.choice(endings, extra)
-        distinct, here = (torch.from_numpy(part) for part in np.unique(picked, return_inverse=True))
+        return picked
+
+    def _fit(self, inputs: Tensor, residuals: Tensor, counted: Tensor, ended: Tensor, picked: np.ndarray) -> None:
+        size = len(picked)
+        distinct, here = (sent(part) for part in np.unique(picked, return_inverse=True))
         points, rows = self._points(inputs[distinct], imagined=False), distinct[here]
         self.oracle.admit(points, finite=False)
         outputs = self.oracle.predict(points)[here, :, 0]
@@ -174,7 +182,7 @@ class Posterior(Stateful):
         resolution = torch.cat([self.facts.alpha, torch.full((self.targets + 1,), 0.5)])
         columns = torch.zeros(size, 1, dtype=torch.int64)
         targets = torch.where(weights > 0, targets, outputs)
-        problem = Regression(here, columns, targets, weights, outputs, torch.tensor(importance), resolution)
+        problem = Regression(here, columns, targets, weights, outputs, sent(importance), resolution)
         self.oracle.fit(points, problem, UPDATES)
 
     def _rebuild_bonus(self, inputs: Tensor, evidence: Tensor) -> None:

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from neural_voql.agents.psrl.rows import Rows
+from neural_voql.devices import sent
 from neural_voql.networks import build
 from neural_voql.regression import NetworkFit, Regression, Training
 from neural_voql.spaces import Choices, Form
@@ -49,18 +50,19 @@ class Shaping(Stateful):
         """Score Φ beside the rewards that the model `predicted`, on rows that neither has been fitted to."""
         guesses = torch.stack([self.network.snapshot()(_inputs(new)).view(-1), predicted])
         latest = ((guesses - new.rewards).abs() * ~new.ended).mean(1) / unit
-        self.errors = (_MEMORY * torch.tensor(self.errors) + (1 - _MEMORY) * latest).tolist()
+        self.errors = (_MEMORY * sent(self.errors) + (1 - _MEMORY) * latest).tolist()
         self.active |= self.errors[0] + _NEGLIGIBLE < _BETTER * self.errors[1]
 
     def fit(self, rows: Rows, fits: int, unit: float) -> None:
         inputs, rewards = _inputs(rows)[~rows.ended], rows.rewards[~rows.ended, None]
         for _ in range(fits if len(inputs) else 0):
-            picked = self.rng.integers(len(inputs), size=_FIT_STEPS * _FITTING.batch_size)
+            picked = sent(self.rng.integers(len(inputs), size=_FIT_STEPS * _FITTING.batch_size))
             x, targets, one = inputs[picked], rewards[picked], torch.ones(1)
             problem = Regression.plain(
                 targets, torch.ones_like(targets), self.network.predict(x)[:, 0], one, one * unit / 1e3
             )
             self.network.fit(x, problem, _FIT_STEPS)
+        self.network.require_finite()
         self.centre += float(self.potential(rows.states).mean())
 
     def potential(self, states: Tensor) -> Tensor:

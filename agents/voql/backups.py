@@ -11,6 +11,7 @@ from neural_voql.agents.voql.scales import Scales
 from neural_voql.agents.voql.values import (
     BEST,
     ESTIMATES,
+    F1,
     F2,
     F_MINUS_2,
     NOISE,
@@ -21,6 +22,7 @@ from neural_voql.agents.voql.values import (
     as_fits,
     as_outputs,
 )
+from neural_voql.devices import sent
 from neural_voql.experience import Pairs, Segments
 from neural_voql.planning.returns import lambda_returns
 from neural_voql.regression import Regression
@@ -28,7 +30,7 @@ from neural_voql.regression.noise import noise_level, noise_variance
 
 _RANGE_TERM, _USUAL_TERM, _GAP_TERM, _WIDTH_TERM = 0.0625, 2.0, 0.25, 1.0  # The multipliers of Eq. 4 and Eq. 12.
 # How hard each of `OUTPUTS` pulls on the shared features.
-_IMPORTANCE = (1.0, 0.05, 0.01, 0.01, 0.1, 0.3, 0.3)
+_IMPORTANCE = (1.0, 0.015, 0.005, 0.005, 0.05, 0.15, 0.15)
 _FINITE_IMPORTANCE = (1.0, 1.0, 0.1, 0.1, 0.0, 0.0, 0.0)
 
 
@@ -37,7 +39,7 @@ class Backup:
     regression: Regression
     sigma: Tensor
     """σ̄ of each row."""
-    noise: float = 0.0
+    noise: Tensor | float = 0.0
     """In a finite task, the largest estimated σ of any row, before any bound or floor."""
 
 
@@ -57,7 +59,9 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, trace: float
 
     # A trace is cut on entering a noisier row, so that calm rows do not inherit its noise.
     traces = trace * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
-    returns = lambda_returns(rewards[..., None], discounts, after, estimates - as_fits(outputs), traces[..., None])
+    traces *= eq.greediness(values.peaks[batch.here, F1] - estimates[..., F1])
+    added = estimates - as_fits(outputs.mT).mT
+    returns = lambda_returns(rewards[..., None], discounts, after, added, traces[..., None])
     residuals = rewards + discounts[..., 0] * after[..., BEST] - outputs[..., BEST]
     noises = (
         noise_level(residuals, alpha),
@@ -72,7 +76,7 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, trace: float
         targets=torch.cat([as_outputs(returns), torch.stack(noises, dim=2)], dim=2).flatten(0, 1),
         weights=torch.stack([weights, weights, equal, equal, equal, trust, equal], dim=2).flatten(0, 1),
         fitted=outputs.flatten(0, 1),
-        importance=torch.tensor([size * (weighted or k < ESTIMATES) for k, size in enumerate(_IMPORTANCE)]),
+        importance=sent([size * (weighted or k < ESTIMATES) for k, size in enumerate(_IMPORTANCE)]),
         resolution=_resolution(alpha),
     )
     return Backup(regression, sigma.flatten())
@@ -94,7 +98,7 @@ def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool,
 
     outputs, bonuses, estimates = values.at(batch.here, batch.actions)
     # Where most pairs are noisy, a few equal outcomes are more likely luck than calm.
-    hidden = max(_RANGE_TERM * scales.noise**2, _USUAL_TERM * float(estimate.mean()))
+    hidden = (_USUAL_TERM * estimate.mean()).clamp(min=_RANGE_TERM * scales.noise**2)
     variance = eq.variance_bound(estimate, 1 / batch.visits, hidden, scales.noise**2)
     regression = Regression(
         batch.here,
@@ -102,10 +106,10 @@ def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool,
         targets=torch.cat([as_outputs(targets), outputs[:, ESTIMATES:]], dim=1),
         weights=torch.ones(len(targets), len(OUTPUTS)),
         fitted=outputs,
-        importance=torch.tensor(_FINITE_IMPORTANCE),
+        importance=sent(_FINITE_IMPORTANCE),
         resolution=_resolution(scales.alpha),
     )
-    return Backup(regression, _sigma(variance, estimates, bonuses, scales, weighted), float(estimate.max().sqrt()))
+    return Backup(regression, _sigma(variance, estimates, bonuses, scales, weighted), estimate.max().sqrt())
 
 
 def _sigma(variance: Tensor, estimates: Tensor, bonuses: Tensor, scales: Scales, weighted: bool) -> Tensor:
@@ -118,4 +122,4 @@ def _sigma(variance: Tensor, estimates: Tensor, bonuses: Tensor, scales: Scales,
 
 def _resolution(alpha: float) -> Tensor:
     """On a task without noise the last three targets are nearly constant, and should then ask nothing of the trunk."""
-    return torch.tensor([alpha / 100] * ESTIMATES + [1, alpha, 1])
+    return sent([alpha / 100] * ESTIMATES + [1, alpha, 1])

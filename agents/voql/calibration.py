@@ -13,6 +13,7 @@ _RARE_ZEROS = 0.95
 _PRIZE = 15.0  # An unseen reward is taken to be this many times the mean cost of a random action.
 _STRIDE, _LONGEST_HOLD = 0.4, 6  # A held action should move the standardised observation this far.
 _FEW_REPEATS = 0.95
+_MANY_PAIRS, _MANY_PRIZES, _LARGE_PICTURE, _NETWORK_PAIRS = 1024, 32, 4096, 4096
 
 
 def typical_size(rewards: np.ndarray) -> float:
@@ -71,6 +72,17 @@ class Calibration(Stateful):
     def rarely_pays(self, experience: Experience) -> bool:
         """Then actions differ in value by one step's discount, which a network's errors would drown."""
         return self.sparse or bool(np.mean(experience.rows["reward"] == 0) >= _RARE_ZEROS)
+
+    def outgrown(self, experience: Experience, tabulates: bool) -> bool:
+        """Whether a task repeats itself only near its start, as games do, so that trying each pair would never end.
+
+        That shows in rewards at many different places, which can guide a network; in many large pictures, which
+        would be slow to search; or in more pairs than a network can tell apart.
+        """
+        pairs, form = len(experience.tally.pairs), experience.form
+        prizes = np.count_nonzero(experience.tally.outcomes["mean"] > 0)
+        sprawls = prizes > _MANY_PRIZES or (bool(form.byte_runs) and form.size > _LARGE_PICTURE)
+        return bool(pairs > _MANY_PAIRS and sprawls) or (pairs > _NETWORK_PAIRS and not tabulates)
 
     def _signs(self) -> list[bool]:
         return [self.lowest < 0, self.highest > 0]

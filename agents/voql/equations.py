@@ -4,12 +4,12 @@ Both forms of the agent use them: the default one on tensors, and the paper's on
 """
 
 import math
-from typing import TypeVar
 
-import numpy as np
 from torch import Tensor
 
-Array = TypeVar("Array", Tensor, np.ndarray)
+from neural_voql.devices import Array
+
+_GAPS = 3.0
 
 
 def optimistic(fit: Array, b1: Array, ceiling: float) -> Array:
@@ -27,7 +27,7 @@ def overly_pessimistic(fit: Array, b2: Array, floor: float) -> Array:
     return (fit - b2).clip(min=floor)
 
 
-def variance_bound(estimate: Array, width: Array, hidden: float, largest: float) -> Array:
+def variance_bound(estimate: Array, width: Array, hidden: Array | float, largest: float) -> Array:
     """σ² (Eq. 4): the estimated variance, plus what the unweighted `width` may hide, up to the `largest` there is."""
     return (estimate + hidden * width).clip(max=largest)
 
@@ -50,6 +50,14 @@ def radius_growth(visits: float) -> float:
 def switches(f1: float, f2: float, threshold: float) -> bool:
     """Whether to act on f₂ from here to the end of the episode (Eq. 9), given a state's two values."""
     return f1 < f2 - threshold
+
+
+def greediness(gaps: Tensor) -> Tensor:
+    """How far a target may look past each action, given what f₁ says that it lost against the best one.
+
+    Otherwise the cost of exploring, such as a crash after a random action, is blamed on the sound actions before it.
+    """
+    return (-gaps / (_GAPS * gaps.mean()).clamp(min=1e-30)).exp()
 
 
 def reward_trust(variance: Tensor, alpha: float) -> Tensor:

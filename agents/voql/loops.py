@@ -6,7 +6,7 @@ A table takes such a look-alike for a fair gamble, which it may pay to try again
 import numpy as np
 from torch import Tensor
 
-from neural_voql.agents.voql.equations import Array
+from neural_voql.devices import Array
 from neural_voql.experience import Experience
 
 _LEAST_EVIDENCE, _RARER = 5.0, 0.5

@@ -21,11 +21,11 @@ class VOQLSettings(AgentSettings):
     )
     warmup: int = setting(256, "random actions before the first fit", low=1)
     refit_every: int = setting(32, "actions between fits", low=1)
-    updates: int = setting(10, "gradient steps in each fit", low=1, high=1024)
-    batch_size: int = setting(64, "transitions in each gradient step", low=16, high=2**16)
-    learning_rate: float = setting(3e-3, "AdamW's rate", exclusive="low")
-    weight_decay: float = setting(0.05, "AdamW's decay")
-    trace: float = setting(0.85, "the lambda of multi-step targets; 0 gives the paper's one-step targets", high=1)
+    updates: int = setting(5, "gradient steps in each fit", low=1, high=1024)
+    batch_size: int = setting(128, "transitions in each gradient step", low=16, high=2**16)
+    learning_rate: float = setting(4e-3, "AdamW's rate", exclusive="low")
+    weight_decay: float = setting(0.03, "AdamW's decay")
+    trace: float = setting(0.9, "the lambda of multi-step targets; 0 gives the paper's one-step targets", high=1)
     bins: int = setting(5, "evenly spaced levels for each continuous dimension of an action", low=2, high=1024)
     horizon: int = setting(0, "the paper's form, with one function for each of this many steps; 0 is off", high=1000)
     constants: str = setting("practical", "with a horizon: practical, or theory for the paper's Table 3")
@@ -36,9 +36,10 @@ class VOQLSettings(AgentSettings):
 
     def require_sense(self, horizon: int) -> None:
         """Refuse a setting that the chosen form would ignore."""
-        defaults = {spec.name: spec.default for spec in fields(self)}
+        defaults = {spec.name: [spec.default] for spec in fields(self)}
+        defaults["trace"].append(0.85)  # What the config.toml of a run folder of format 2 lists.
         for name in _STATIONARY if horizon else _EPISODIC:
-            if getattr(self, name) != defaults[name]:
+            if getattr(self, name) not in defaults[name]:
                 raise UsageError(f"The setting {name} has no effect {'with' if horizon else 'without'} a horizon.")
         if self.constants not in ("practical", "theory"):
             raise unknown("constants", self.constants, ("practical", "theory"))

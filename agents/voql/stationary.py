@@ -11,8 +11,10 @@ from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
 from neural_voql.agents.voql.curves import curves
 from neural_voql.agents.voql.learner import Learner
 from neural_voql.agents.voql.loops import avoiding
+from neural_voql.agents.voql.schedule import dither_share
 from neural_voql.agents.voql.values import BEST
 from neural_voql.bonuses import NoBonus
+from neural_voql.devices import fetched, sent, working_on
 from neural_voql.regression import at
 from neural_voql.spaces import Env, Points, Senses, Sight, Task
 
@@ -42,7 +44,8 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
 
     def __init__(self, env: Env | Task, **settings: Any) -> None:
         super().__init__(env, **settings)
-        self.learner = Learner(self.senses, self.settings, self.rng)
+        with working_on(self.device):
+            self.learner = Learner(self.senses, self.settings, self.rng)
 
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
@@ -51,21 +54,20 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         switching = self._switching(self.learner.threshold)
         return curves(*self.learner.latest, self.learner.calibration.scales.alpha) | switching
 
-    def trail(self, most: int) -> Trail:
+    def _trail(self, most: int) -> Trail:
         experience = self.learner.experience
         numbers, slots, actions = experience.spaced(most)
         points, moves = experience.points(slots), np.array([self.senses.choices.vector(action) for action in actions])
-        widths = at(self.learner.bonus.width(points), torch.arange(len(points)), torch.from_numpy(actions))[:, 0]
-        return Trail((numbers + 1) * self.steps // max(experience.added, 1), points, moves, widths.numpy())
+        widths = at(self.learner.bonus.width(points), torch.arange(len(points)), sent(actions))[:, 0]
+        return Trail((numbers + 1) * self.steps // max(experience.added, 1), points.raw, moves, fetched(widths))
 
     def _choose(self, sights: dict[StationaryEpisode, Sight]) -> None:
         greedy = {episode: sight for episode, sight in sights.items() if not self._holds_or_dithers(episode, sight)}
         if greedy:
-            values = self.learner.values_at(list(greedy.values()))
-            for episode, estimates, peaks in zip(greedy, values.estimates.numpy(), values.peaks.tolist(), strict=True):
-                episode.action = self._optimistic(
-                    episode, estimates[self._guide(episode, peaks, self.learner.threshold)]
-                )
+            found = self.learner.estimates_at(list(greedy.values()))
+            for episode, estimates, peaks in zip(greedy, found, self.senses.choices.peak(found).tolist(), strict=True):
+                guide = self._guide(episode, peaks, self.learner.threshold)
+                episode.action = self._optimistic(episode, estimates[guide])
 
     def _holds_or_dithers(self, episode: StationaryEpisode, sight: Sight) -> bool:
         """Whether the episode's action is settled without a look at the values."""
@@ -101,7 +103,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
 
         def decide(sight: Sight, notes: dict[int, list[float]]) -> list[float]:
             point = Points.of(form.merged(sight.frames[None]), scaler)
-            values = predict(point).numpy()[0, BEST]
+            values = fetched(predict(point))[0, BEST]
             if not avoids_loops:
                 return choices.best(values, forbidden=sight.forbidden)
             taken = notes.setdefault(int(point.keys[0]), [])
@@ -117,7 +119,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         if not task.measured_at:
             return 1.0
         deliberate = (task.finite or task.sparse) and not isinstance(self.learner.bonus, NoBonus)
-        return 0.0 if deliberate else self.settings.dither
+        return 0.0 if deliberate else self.settings.dither * dither_share(self.learner.experience.added)
 
     def _optimistic(self, episode: StationaryEpisode, estimates: np.ndarray) -> list[float]:
         """Greedy on the estimates that Eq. 9 chose. Ties are broken at random."""

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from neural_voql.agents.voql.equations import optimistic, overly_optimistic, overly_pessimistic
 from neural_voql.agents.voql.scales import Scales
+from neural_voql.devices import Array, sent
 from neural_voql.regression import at
 from neural_voql.spaces import Choices
 
@@ -30,18 +32,10 @@ class Values:
     """Their maxima over the actions."""
 
     @staticmethod
-    def of(outputs: Tensor, bonuses: Tensor, scales: Scales, choices: Choices, forbidden: Tensor | None) -> "Values":
-        best, (b1, b2) = outputs[:, BEST], bonuses.unbind(1)
-        fit1, fit2, fit_minus_2 = (outputs[:, F1:ESTIMATES] + outputs[:, :F1]).unbind(1)
-        rows = (
-            best.clamp(scales.floor, scales.ceiling),
-            optimistic(fit1, b1, scales.ceiling),
-            overly_optimistic(fit2, b1, b2, scales.ceiling),
-            overly_pessimistic(fit_minus_2, b2, scales.floor),
-        )
-        estimates = torch.stack(rows, dim=1)
-        if forbidden is not None:
-            estimates.masked_fill_(forbidden[:, None], -torch.inf)
+    def of(outputs: Tensor, bonuses: Tensor, scales: Scales, choices: Choices, mask: np.ndarray | None) -> "Values":
+        estimates = estimates_of(outputs, bonuses, scales)
+        if mask is not None:
+            estimates.masked_fill_(sent(mask)[:, None], -torch.inf)
         return Values(outputs, bonuses, estimates, choices.peak(estimates))
 
     def at(self, here: Tensor, actions: Tensor) -> tuple[Tensor, ...]:
@@ -49,11 +43,26 @@ class Values:
         return tuple(at(part, here, actions) for part in (self.outputs, self.bonuses, self.estimates))
 
 
-def as_fits(outputs: Tensor) -> Tensor:
-    """The four fits, from outputs on the last axis."""
-    return torch.cat([outputs[..., :F1], outputs[..., F1:ESTIMATES] + outputs[..., :F1]], dim=-1)
+def with_bonuses(fits: Array, b1: Array, b2: Array, floor: float, ceiling: float) -> Array:
+    """Turns the four fits on the second axis into the four estimates, in place."""
+    fits[:, BEST] = fits[:, BEST].clip(floor, ceiling)
+    fits[:, F1] = optimistic(fits[:, F1], b1, ceiling)
+    fits[:, F2] = overly_optimistic(fits[:, F2], b1, b2, ceiling)
+    fits[:, F_MINUS_2] = overly_pessimistic(fits[:, F_MINUS_2], b2, floor)
+    return fits
+
+
+def estimates_of(outputs: Array, bonuses: Array, scales: Scales) -> Array:
+    return with_bonuses(as_fits(outputs), bonuses[:, 0], bonuses[:, 1], scales.floor, scales.ceiling)
+
+
+def as_fits(outputs: Array) -> Array:
+    """The four fits, from outputs on the second axis."""
+    fits = outputs[:, :ESTIMATES] + outputs[:, :F1]
+    fits[:, BEST] = outputs[:, BEST]
+    return fits
 
 
 def as_outputs(fits: Tensor) -> Tensor:
-    """The inverse of `as_fits`."""
+    """The inverse of `as_fits`, on the last axis."""
     return torch.cat([fits[..., :F1], fits[..., F1:] - fits[..., :F1]], dim=-1)

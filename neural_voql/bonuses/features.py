@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neural_voql.devices import sent
 from neural_voql.state import Stateful, normal
 
 FREQUENCY = 2.0
 """Two standardised observations are alike if their root-mean-square difference is below about 1 / FREQUENCY."""
 _FEWEST, _MOST = 128, 512
 _GRAM_VALUES = 2**24
+_WIDEST, _SKETCH = 4096, 1021  # A prime, so that pixels which share a sum lie in no pattern.
 
 
 def gaussian_kernel(x: Tensor, y: Tensor) -> Tensor:
@@ -23,16 +25,26 @@ class FourierFeatures(Stateful):
 
     A wide observation gets more of them, since a one-hot code needs one for each state that it can show.
     Thousands of actions get fewer, since each keeps a square matrix of them.
+
+    The pixels of a picture would cost far more here than in a network. So they are first summed, with random signs,
+    into fewer values, which keeps distances on average (a count sketch; Charikar et al., 2002).
     """
 
     saved = ("frequencies", "phases")
 
     def __init__(self, size: int, actions: int, rng: np.random.Generator) -> None:
         self.count = min(max(size, _FEWEST), _MOST, math.isqrt(_GRAM_VALUES // actions))
-        self.frequencies = normal(rng, size, self.count) * (FREQUENCY / math.sqrt(size))
-        self.phases = torch.from_numpy(rng.uniform(0, math.tau, self.count)).float()
+        self.frequencies = normal(rng, size if size <= _WIDEST else _SKETCH, self.count) * (FREQUENCY / math.sqrt(size))
+        self.signs = normal(np.random.default_rng(0), size).sign()
+        self.phases = sent(rng.uniform(0, math.tau, self.count)).float()
 
     def __call__(self, x: Tensor) -> Tensor:
+        width = len(self.frequencies)
+        if x.shape[1] > width:
+            pieces = zip(x.split(width, dim=1), self.signs.split(width), strict=True)
+            x = x.new_zeros(len(x), width)
+            for values, signs in pieces:
+                x[:, : len(signs)].addcmul_(values, signs)
         return torch.addmm(self.phases, x, self.frequencies).cos_().mul_(math.sqrt(2 / self.count))
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from neural_voql.bonuses.features import FourierFeatures, LinearFeatures
 from neural_voql.bonuses.protocol import Layout
+from neural_voql.devices import sent
 from neural_voql.spaces import Points
 from neural_voql.state import State, Stateful
 
@@ -48,7 +49,7 @@ class RidgeBonus(Stateful):
 
     def sample(self, rng: np.random.Generator, count: int) -> Tensor:
         """Draws from N(0, Σ⁻¹). Each is distributed as a new member of the ensemble would be."""
-        noise = torch.from_numpy(rng.standard_normal((*self.gram.shape[:3], count)))
+        noise = sent(rng.standard_normal((*self.gram.shape[:3], count)))
         return torch.linalg.solve_triangular(self._factor().mT, noise, upper=True).float()
 
     def load_state_dict(self, state: State) -> None:
@@ -110,4 +111,4 @@ class Ensemble(RidgeBonus):
         return torch.cholesky_solve(self.pulls, cholesky) / self.members**0.5
 
     def _draw(self, *shape: int) -> Tensor:
-        return torch.from_numpy(self.rng.standard_normal((*shape, self.members)))
+        return sent(self.rng.standard_normal((*shape, self.members)))

@@ -7,6 +7,7 @@ from torch import Tensor
 from neural_voql.bonuses.kept import KeptRows
 from neural_voql.bonuses.protocol import Bonus, Layout
 from neural_voql.bonuses.ridge import Elliptical
+from neural_voql.devices import fetched, sent
 from neural_voql.errors import UsageError
 from neural_voql.regression import at
 from neural_voql.spaces import Points
@@ -77,10 +78,10 @@ class Sensitivity(Stateful):
 
     def _keep(self, points: Points, actions: Tensor, weights: Tensor, repeats: Tensor) -> None:
         # One draw serves all the weightings of a row, so that they keep mostly the same rows.
-        lucky = torch.from_numpy(self.rng.random((len(points), 1))) * repeats < 1
+        lucky = sent(self.rng.random((len(points), 1))) * repeats < 1
         rows = (lucky & (weights > 0)).any(1)
         if rows.any():
-            kept = points[rows.numpy()], actions[rows], torch.where(lucky, weights * repeats, 0)[rows]
+            kept = points[fetched(rows)], actions[rows], torch.where(lucky, weights * repeats, 0)[rows]
             self.widths.add(*kept)
             self.kept.add(*kept)
 

@@ -46,6 +46,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     resume = on_a_run("resume", "carry on with a run")
     resume.add_argument("--steps", metavar="TOTAL", help="a new total of steps [the run's own]")
     resume.add_argument("--target", metavar="X", help="a new return to stop at, or inf for none [the run's own]")
+    resume.add_argument("--device", metavar="NAME", help="cpu, cuda, cuda:N or auto [the run's own]")
     evaluate = on_a_run("eval", "measure a run's policy", EvalSettings, policy=True)
     evaluate.add_argument("--json", dest="as_json", action="store_true", help="print the result as JSON")
     watch = on_a_run("watch", "show a run's policy in a window, or as a GIF", WatchSettings, policy=True)

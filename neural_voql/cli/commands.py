@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +43,9 @@ def eval_(
     from neural_voql.runs.folder import RunFolder
 
     stored = RunFolder(folder)
-    settings = stored.rebuildable()
+    settings = stored.rebuildable(env_arg, device="cpu")
     torch.set_num_threads(settings.run.threads)
-    with closing(make_env(replace(settings.run, env_arg=settings.run.env_arg | (env_arg or {})))) as env:
+    with closing(make_env(settings.run)) as env:
         result = evaluate(stored.restore(settings, best=best)[0], env, **flags)
     print(json.dumps({"mean": result.mean, "std": result.std, **asdict(result)}) if as_json else f"Return: {result}")
 

@@ -13,7 +13,7 @@ class Segments:
     """Short runs of consecutive transitions. Each field has the shape (length, segments), and actions one more axis."""
 
     points: Points
-    forbidden: Tensor | None
+    forbidden: np.ndarray | None
     """For each point, the columns that its action mask rules out."""
     rows: np.ndarray
     """Where the transitions are stored."""
@@ -45,7 +45,7 @@ class Pairs:
     """Distinct pairs of an observation and an action, each with every outcome that it has had."""
 
     points: Points
-    forbidden: Tensor | None
+    forbidden: np.ndarray | None
     numbers: np.ndarray
     """The pairs' numbers in the tally."""
     here: Tensor

@@ -6,6 +6,7 @@ from collections import OrderedDict
 import numpy as np
 import torch
 
+from neural_voql.experience.mirror import Mirror
 from neural_voql.experience.table import Table
 from neural_voql.state import Block, State, Stateful
 
@@ -24,6 +25,7 @@ class Observations(Stateful):
         self.table = Table(self.room, value=(dtype, (size,)), key=np.int64, step=np.int64, use=np.int64)
         self.uses, self.recycled = 0, False
         self._slots: OrderedDict[int, int] = OrderedDict()  # From key to slot, the longest unused first.
+        self._mirror = Mirror()
 
     def __len__(self) -> int:
         return len(self.table)
@@ -32,15 +34,20 @@ class Observations(Stateful):
         """The slot of a row that the transition numbered `step` refers to, and so keeps for `lifetime` steps."""
         slot = self._slots.pop(key, None)
         if slot is None:
-            oldest = next(iter(self._slots.values()), None)
+            oldest = next(iter(self._slots.values()), None) if step > lifetime else None
             expired = oldest is not None and int(self.table["step"][oldest]) < step - lifetime
             self.recycled |= expired
             slot = self._slots.popitem(last=False)[1] if expired else len(self.table)
             self.table.put(slot, value=value, key=key)
+            self._mirror.note(slot)
         self._slots[key] = slot
         self.uses += 1
         self.table.put(slot, step=step, use=self.uses)
         return slot
+
+    def take(self, slots: np.ndarray) -> torch.Tensor:
+        """The rows in these slots, on the device."""
+        return self._mirror.take(self.table["value"], slots)
 
     def state_dict(self) -> State:
         """Many wide rows are cut into blocks, named by their keys, so that a save writes only those that changed."""
@@ -53,7 +60,7 @@ class Observations(Stateful):
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self.table.load_state_dict(state["table"])
-        order = np.argsort(self.table["use"])
+        order, self._mirror = np.argsort(self.table["use"]), Mirror()
         self._slots = OrderedDict(zip(self.table["key"][order].tolist(), order.tolist(), strict=True))
 
 

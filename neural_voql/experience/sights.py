@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neural_voql.devices import fetched, sent, torch_dtype
 from neural_voql.experience.observations import Observations
 from neural_voql.spaces import Form, Points, Scaler, Sight, fingerprint
 from neural_voql.state import Stateful
@@ -29,6 +30,7 @@ class Sights(Stateful):
         for start, stop in form.byte_runs if form.frame_dtype.itemsize > 1 else ():
             self.narrow[start:stop] = True
         self.narrow_count = int(self.narrow.sum())
+        self._unpacking = np.argsort(np.argsort(~self.narrow, kind="stable"))
         packed = self._packed(np.zeros(form.frame_size, form.frame_dtype))
         self.frames = Observations(len(packed), packed.dtype, room + room // 4)  # The last frames need no copy of all.
         self.masks = Observations(max(-(-columns // 8), 1), np.dtype(np.uint8))
@@ -57,25 +59,25 @@ class Sights(Stateful):
     def points(self, slots: np.ndarray, scaler: Scaler) -> Points:
         return Points(self.inputs, slots, scaler, self.links.table["value"][slots, 0])
 
-    def inputs(self, slots: np.ndarray) -> np.ndarray:
-        frames = self.frames.table["value"].take(self.links.table["value"][slots, 2:], axis=0)
+    def inputs(self, slots: np.ndarray) -> Tensor:
+        frames = self.frames.take(self.links.table["value"][slots, 2:])
         if self.narrow_count:
-            packed, frames = frames, np.empty((*frames.shape[:2], self.form.frame_size), self.form.frame_dtype)
-            frames[..., self.narrow] = packed[..., : self.narrow_count]
-            frames[..., ~self.narrow] = packed[..., self.narrow_count :].copy().view(frames.dtype)
+            images, others = frames.tensor_split([self.narrow_count], dim=2)
+            others = others.clone(memory_format=torch.contiguous_format).view(torch_dtype(self.form.frame_dtype))
+            frames = torch.cat([images.to(others.dtype), others], dim=2)[..., sent(self._unpacking)]
         return self.form.merged(frames)
 
     def sample(self) -> np.ndarray:
         """All the inputs, or as many evenly spaced ones as are needed to measure their scale."""
-        return self.inputs(np.arange(0, len(self), len(self) * self.form.size // _SAMPLED_VALUES + 1))
+        return fetched(self.inputs(np.arange(0, len(self), len(self) * self.form.size // _SAMPLED_VALUES + 1)))
 
-    def forbidden(self, slots: np.ndarray) -> Tensor | None:
+    def forbidden(self, slots: np.ndarray) -> np.ndarray | None:
         """Of the shape (slots, columns), or None if no mask has ever ruled anything out."""
         if not len(self.masks):
             return None
         masks = self.links.table["value"][slots, 1]
         bits = self.masks.table["value"][masks] * (masks != _NO_MASK)[:, None]
-        return torch.from_numpy(np.unpackbits(bits, axis=1, count=self.columns).view(bool))
+        return np.unpackbits(bits, axis=1, count=self.columns).view(bool)
 
     def _keys(self, sight: Sight) -> tuple[int, int]:
         """Of its input and of its mask."""

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from neural_voql.devices import sent
 from neural_voql.errors import UsageError
 from neural_voql.experience.batch import Pairs, Segments, Transitions
 from neural_voql.experience.sights import Sights
@@ -108,7 +109,7 @@ class Experience(Stateful):
         rows = np.full((length, count), ends % stored)
         for t in range(length - 1, 0, -1):
             rows[t - 1] = (rows[t] - np.maximum(gaps[rows[t]], 1)) % stored
-        follows = torch.from_numpy(self._follows(rows))
+        follows = sent(self._follows(rows))
         slots, (here, after) = _compact(self.rows["here"][rows], self.rows["after"][rows])
         action, reward, continues = self._columns(rows)
         points, forbidden = self.points(slots), self.sights.forbidden(slots)
@@ -129,7 +130,7 @@ class Experience(Stateful):
             stands_for = np.concatenate([*shares, np.ones(len(fresh))], dtype=np.float32)
         here, after = (self.points(self.rows[name][rows]) for name in ("here", "after"))
         action, reward, continues = self._columns(rows)
-        return Transitions(here, action, reward, after, continues, torch.from_numpy(stands_for))
+        return Transitions(here, action, reward, after, continues, sent(stands_for))
 
     def pairs(self, rng: np.random.Generator, most: int, newest: int) -> Pairs:
         """Every tallied pair, or, if there are over `most`, the `newest` and a sample of the others."""
@@ -148,18 +149,18 @@ class Experience(Stateful):
             self.sights.forbidden(slots),
             numbers,
             here=here,
-            actions=torch.from_numpy(pairs["action"][numbers]),
-            visits=torch.from_numpy(pairs["visits"][numbers]),
-            pair=torch.from_numpy(place[pair]),
-            share=torch.from_numpy(count / pairs["visits"][pair]),
-            rewards=torch.from_numpy(outcomes["mean"][rows]).float(),
-            reward_variance=torch.from_numpy(outcomes["squares"][rows] / count).float(),
+            actions=sent(pairs["action"][numbers]),
+            visits=sent(pairs["visits"][numbers]),
+            pair=sent(place[pair]),
+            share=sent(count / pairs["visits"][pair]),
+            rewards=sent(outcomes["mean"][rows]).float(),
+            reward_variance=sent(outcomes["squares"][rows] / count).float(),
             after=after,
-            continues=torch.from_numpy(outcomes["continues"][rows]),
+            continues=sent(outcomes["continues"][rows]),
         )
 
     def _columns(self, rows: np.ndarray) -> tuple[torch.Tensor, ...]:
-        return tuple(torch.from_numpy(self.rows[name][rows]) for name in ("action", "reward", "continues"))
+        return tuple(sent(self.rows[name][rows]) for name in ("action", "reward", "continues"))
 
     def _follows(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row's episode has an earlier transition that is still stored."""
@@ -170,5 +171,5 @@ class Experience(Stateful):
 def _compact(here: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, tuple[torch.Tensor, torch.Tensor]]:
     """The distinct slots of two arrays, and both arrays as positions among them."""
     slots, places = np.unique(np.concatenate([here.ravel(), after.ravel()]), return_inverse=True)
-    first, second = torch.from_numpy(places).split([here.size, after.size])
+    first, second = sent(places).split([here.size, after.size])
     return slots, (first.view(here.shape), second.view(after.shape))

@@ -4,16 +4,16 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike
 
-from neural_voql.state import State
+from neural_voql.state import State, Stateful
 
 
-class Table:
+class Table(Stateful):
     """Named columns of equal length. `table["name"]` is a view of the rows in use, valid until the table grows."""
 
     def __init__(self, room: int = 0, /, **columns: DTypeLike) -> None:
         """`room` rows are set aside. They take no memory until they are written, and save a copy as the table grows."""
         self._columns = {name: np.zeros(room + 16, dtype) for name, dtype in columns.items()}
-        self._length = 0
+        self._length, self._room = 0, room + 16
 
     def __len__(self) -> int:
         return self._length
@@ -23,10 +23,12 @@ class Table:
 
     def put(self, row: int, **values: object) -> None:
         """Overwrite columns of a row, or add the row, with zeros elsewhere, if it is `len(self)`."""
-        self._length = max(self._length, row + 1)
-        if row == len(next(iter(self._columns.values()))):
+        if row == self._length:
+            self._length += 1
+        if row == self._room:
+            self._room *= 2
             for name, column in self._columns.items():
-                self._columns[name] = np.zeros((2 * row, *column.shape[1:]), column.dtype)
+                self._columns[name] = np.zeros((self._room, *column.shape[1:]), column.dtype)
                 self._columns[name][:row] = column
         for name, value in values.items():
             self._columns[name][row] = value
@@ -37,8 +39,9 @@ class Table:
     def load_state_dict(self, state: State) -> None:
         """A column may come as a list of blocks, which are read one at a time."""
         self._length = max(len(state[name]) for name in self._columns)
+        self._room = max(self._room, self._length)
         for name, column in self._columns.items():
-            self._columns[name] = np.zeros((max(self._length, len(column)), *column.shape[1:]), column.dtype)
+            self._columns[name] = np.zeros((self._room, *column.shape[1:]), column.dtype)
             pieces, row = (block.read() for block in state[name]) if isinstance(state[name], list) else [state[name]], 0
             for piece in pieces:
                 self._columns[name][row : row + len(piece)] = piece.numpy()

@@ -103,7 +103,7 @@ def diagnose(folder: str | Path, **parts: Any) -> Diagnosis:
 
 
 def _standardised(trail: Trail, rng: np.random.Generator) -> np.ndarray:
-    raw = trail.points.raw
+    raw = trail.inputs
     scaler = Scaler(Form(raw.shape[1]))
     scaler.fit(raw)
     x = scaler(raw)

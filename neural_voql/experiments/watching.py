@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,7 @@ def watch(
     """The other keywords are `episodes`, `seed` and `max_steps`, and the parts that `load` takes."""
     chosen, parts = WatchSettings.split(settings)
     stored = RunFolder(folder)
-    config = stored.rebuildable(**parts)
+    config = stored.rebuildable(env_arg, **{"device": "cpu"} | parts)
     agent = stored.restore(config, best=best)[0]
     if (
         gif is None
@@ -40,7 +39,7 @@ def watch(
         raise UsageError("There is no screen to open a window on. Write a GIF with --gif.")
     if gif is not None and Path(gif).suffix.lower() != ".gif":
         raise UsageError(f"The name of a GIF must end in .gif, and {gif} does not.")
-    with closing(video.rendering_env(replace(config.run, env_arg=config.run.env_arg | (env_arg or {})))) as env:
+    with closing(video.rendering_env(config.run)) as env:
         if gif is None:
             _show(video.frames(agent, env, chosen), config.run.env, video.steps_per_second(env))
         else:

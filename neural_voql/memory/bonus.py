@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from neural_voql.bonuses import Bonus, Layout
-from neural_voql.memory.function import blend
+from neural_voql.devices import sent
+from neural_voql.memory.function import blended
 from neural_voql.memory.optional import OptionalMemory
 from neural_voql.memory.oracle import MemoryOracle, grown
 from neural_voql.spaces import Points
@@ -39,19 +40,16 @@ class MemoryBonus(Stateful):
             return
         found = self.index.retrieve(points)
         self._gathered().index_put_((found.slots, actions), weights * found.closeness[:, None] ** 2, accumulate=True)
-        between = ~found.exact
-        if between.any():
-            self._add_to_inner(points[between.numpy()], actions[between], weights[between])
+        if len(found.between):
+            rows = sent(found.between)
+            self._add_to_inner(points[found.between], actions[rows], weights[rows])
 
     def width(self, points: Points) -> Tensor:
         if not self.oracle.tabulates:
             return self.inner.width(points)
         found = self.index.retrieve(points)
-        widths, between = (1 + self._gathered()[found.slots].mT).rsqrt(), ~found.exact
-        if between.any():
-            inner = self.inner.width(points[between.numpy()])
-            widths[between] = blend(widths[between], found.closeness[between, None, None], inner)
-        return widths
+        widths = (1 + self._gathered()[found.slots].mT).rsqrt()
+        return blended(widths, found, lambda rows: self.inner.width(points[rows]))
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)

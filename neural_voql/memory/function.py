@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from neural_voql.memory.index import MemoryIndex, closeness_at
+from neural_voql.devices import fetched, sent
+from neural_voql.memory.index import MemoryIndex, Retrieval, closeness_at
 from neural_voql.memory.reader import NEIGHBOURS
 from neural_voql.spaces import Points
 
@@ -17,6 +19,14 @@ def blend(labels: Tensor, closeness: Tensor, network: Tensor) -> Tensor:
     Two members with the same memories differ by at most w · |Δy| + 2L(1 − w).
     """
     return network.lerp(labels, closeness)
+
+
+def blended(labels: Tensor, found: Retrieval, network: Callable[[np.ndarray], Tensor]) -> Tensor:
+    """`blend`, in place. At a memory w = 1 and the `network` has no say, so it is asked only for the other rows."""
+    if len(found.between):
+        rows = sent(found.between)
+        labels[rows] = blend(labels[rows], found.closeness[rows, None, None], network(found.between))
+    return labels
 
 
 def description_size(size: int, outputs: int, actions: int) -> int:
@@ -39,11 +49,7 @@ class MemoryFunction:
         if not len(self.index):
             return self.bounded(self.inputs(points))
         found = self.index.retrieve(points)
-        values, between = self.labels[found.slots], ~found.exact
-        if between.any():  # At a memory, w = 1 and the network has no say.
-            network = self.bounded(self.inputs(points[between.numpy()]))
-            values[between] = blend(values[between], found.closeness[between, None, None], network)
-        return values
+        return blended(self.labels[found.slots], found, lambda rows: self.bounded(self.inputs(points[rows])))
 
     def bounded(self, inputs: Tensor) -> Tensor:
         return self.network(inputs).clamp(-self.bound[:, None], self.bound[:, None])
@@ -56,7 +62,7 @@ class MemoryFunction:
             blank = NEIGHBOURS * description_size(self.index.size, *self.labels.shape[1:])
             return torch.cat([points.x, torch.zeros(len(points), blank)], dim=1)
         slots, distances = self.index.search(points, NEIGHBOURS)
-        neighbours = self.index.points(slots.flatten().numpy(), points.scaler).x.view(*slots.shape, -1)
+        neighbours = self.index.points(fetched(slots.flatten()), points.scaler).x.view(*slots.shape, -1)
         return self.described(points.x, neighbours - points.x[:, None], slots, distances)
 
     def described(self, x: Tensor, offsets: Tensor, slots: Tensor, distances: Tensor) -> Tensor:

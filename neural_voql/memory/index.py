@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neural_voql.devices import fetched, sent
 from neural_voql.experience.table import Table
 from neural_voql.spaces import Points, Scaler
 from neural_voql.state import State, Stateful
@@ -31,11 +32,12 @@ def with_ties(scores: Tensor, queries: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Retrieval:
-    """For each point: its nearest memory, that memory's share w of the blend, and whether it is that memory."""
+    """For each point: its nearest memory, and that memory's share w of the blend."""
 
     slots: Tensor
     distances: Tensor
-    exact: Tensor
+    between: np.ndarray
+    """The rows of the points that are not memories themselves."""
 
     @property
     def closeness(self) -> Tensor:
@@ -67,7 +69,7 @@ class MemoryIndex(Stateful):
         if everything:
             new = points[self._lookup(points) < 0]
         else:
-            new = points[(self.retrieve(points).distances > RADIUS).numpy()]
+            new = points[fetched(self.retrieve(points).distances > RADIUS)]
             new = new[_spread_out(new.x)]
         new = new[: self.cap - len(self)]
         for key, value in zip(new.keys.tolist(), new.raw, strict=True):
@@ -76,23 +78,23 @@ class MemoryIndex(Stateful):
 
     def retrieve(self, points: Points) -> Retrieval:
         if self._last is None or self._last[0] is not points:
-            slots = torch.from_numpy(self._lookup(points))
-            exact, distances = slots >= 0, torch.zeros(len(points))
-            if not exact.all():
-                found = self.search(points[~exact.numpy()], 1)
-                slots[~exact], distances[~exact] = found[0][:, 0], found[1][:, 0]
-            self._last = points, Retrieval(slots, distances, exact)
+            known = self._lookup(points)
+            slots, distances, between = sent(known), torch.zeros(len(points)), np.flatnonzero(known < 0)
+            if len(between):
+                found, rows = self.search(points[between], 1), sent(between)
+                slots[rows], distances[rows] = found[0][:, 0], found[1][:, 0]
+            self._last = points, Retrieval(slots, distances, between)
         return self._last[1]
 
     def search(self, points: Points, count: int) -> tuple[Tensor, Tensor]:
         """The slots and distances of each point's `count` nearest memories. A missing one is infinitely far."""
         slots, squares = torch.zeros(len(points), count, dtype=torch.int64), torch.full((len(points), count), torch.inf)
         if len(self):
-            queries = self._centred(points.raw, points.scaler)
-            scores = self._scores(queries, points.scaler)
+            centred = self._centred(points.raw, points.scaler)
+            queries, scores = sent(centred), self._scores(centred, points.scaler)
             if count == 1:
-                tied = with_ties(scores, queries).numpy()
-                nearest = torch.from_numpy(tied.argmin(1))[:, None]  # Several times faster than torch's.
+                tied = with_ties(scores, queries)  # NumPy finds the least several times faster than torch's CPU code.
+                nearest = (sent(fetched(tied).argmin(1)) if tied.is_cpu else tied.argmin(1))[:, None]
             else:
                 nearest = scores.topk(min(count, len(self)), largest=False).indices
             slots[:, : nearest.shape[1]] = nearest
@@ -117,26 +119,28 @@ class MemoryIndex(Stateful):
     def _lookup(self, points: Points) -> np.ndarray:
         return np.array([self._slot_of.get(key, -1) for key in points.keys.tolist()], np.int64)
 
-    def _centred(self, raw: np.ndarray, scaler: Scaler, columns: np.ndarray | slice = slice(None)) -> Tensor:
+    def _centred(self, raw: np.ndarray, scaler: Scaler, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Standardised, but about the first memory: that keeps precision under an offset, and sparse codes sparse."""
         origin = self.table["value"][0, columns].astype(np.float64)
-        return torch.from_numpy(((raw[:, columns] - origin) * scaler.gain[columns]).astype(np.float32))
+        return ((raw[:, columns] - origin) * scaler.gain[columns]).astype(np.float32)
 
-    def _scores(self, queries: Tensor, scaler: Scaler) -> Tensor:
+    def _scores(self, queries: np.ndarray, scaler: Scaler) -> Tensor:
         """|memory|² − 2 · memory · query, over the columns in which some query is not zero."""
         memories = self.table["value"]
         if self._norms_gain is not scaler.gain:
             self._norms, self._norms_gain = torch.zeros(0), scaler.gain
         for start in range(len(self._norms), len(self), 256):
-            self._norms = torch.cat([self._norms, self._centred(memories[start : start + 256], scaler).square().sum(1)])
-        used = np.flatnonzero(queries.numpy().any(0))
+            new = sent(self._centred(memories[start : start + 256], scaler))
+            self._norms = torch.cat([self._norms, new.square().sum(1)])
+        used = np.flatnonzero(queries.any(0))
         columns = used if len(used) * _SPARSE < self.size else slice(None)
-        return torch.addmm(self._norms, queries[:, columns], self._centred(memories, scaler, columns).T, alpha=-2)
+        stored = sent(self._centred(memories, scaler, columns))
+        return torch.addmm(self._norms, sent(queries[:, columns]), stored.T, alpha=-2)
 
 
 def _spread_out(x: Tensor) -> np.ndarray:
     """Rows of `x`, taken in order, that are over `RADIUS` from every row taken before."""
-    near = (torch.cdist(x, x) <= RADIUS * x.shape[1] ** 0.5).numpy()
+    near = fetched(torch.cdist(x, x) <= RADIUS * x.shape[1] ** 0.5)
     taken = np.zeros(len(x), bool)
     for row in range(len(x)):
         taken[row] = not near[row, taken].any()

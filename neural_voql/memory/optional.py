@@ -15,7 +15,7 @@ class OptionalMemory(Stateful):
 
     def __init__(self, memory: MemoryOracle) -> None:
         self.memory, self.plain, self.index = memory, NeuralOracle(memory.network), memory.index
-        self.tabulates = False
+        self.network, self.tabulates = memory.network, False
 
     @property
     def _current(self) -> Oracle:

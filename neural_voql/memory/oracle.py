@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from neural_voql.devices import fetched
 from neural_voql.memory.function import MemoryFunction, blend
 from neural_voql.memory.index import MemoryIndex
 from neural_voql.regression import NetworkFit, Regression, at
@@ -65,7 +65,7 @@ class MemoryOracle(Stateful):
         found = self.index.retrieve(points)
         slots = found.slots[problem.here]
         self.bound = self.bound.maximum(_HEADROOM * problem.targets.abs().amax(0))
-        if self.finite and found.exact.all():
+        if self.finite and not len(found.between):
             # Each column is fitted to what the action's other columns leave, which is all of it if there are none.
             own, weights = self.labels[slots[:, None], :, problem.actions], problem.weights[:, None]
             mass = self._sums(slots, problem, weights)
@@ -91,7 +91,7 @@ class MemoryOracle(Stateful):
 
     def _network_at(self, slots: Tensor, like: Points) -> Tensor:
         function = self.function()
-        return function.bounded(function.inputs(self.index.points(np.asarray(slots), like.scaler)))
+        return function.bounded(function.inputs(self.index.points(fetched(slots), like.scaler)))
 
     def _sums(self, slots: Tensor, problem: Regression, terms: Tensor) -> Tensor:
         """Adds up each row's terms at its memory and its action's columns, in the shape of the labels."""

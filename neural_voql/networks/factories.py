@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from neural_voql.devices import HOST, working_on
 from neural_voql.errors import UsageError
 from neural_voql.networks.cnn import cnn
 from neural_voql.networks.grids import GridReader
@@ -38,13 +39,16 @@ def grids_read_by(factory: object, form: Form) -> list[Grid]:
 
 
 def build(factory: Factory, form: Form, rng: np.random.Generator) -> tuple[nn.Module, int]:
-    """The module, which takes flat inputs and is in evaluation mode, and the number of features that it returns."""
+    """The module, which takes flat inputs and is in evaluation mode, and the number of features that it returns.
+
+    It is built on the host, so that a seed gives the same weights for every device.
+    """
     if isinstance(factory, nn.Module) or not callable(factory):
         raise UsageError(
             f"The network must be a name or a factory, as in lambda shape: module, not a {type(factory).__name__}."
         )
     grids = grids_read_by(factory, form)
-    with torch_seeded_by(rng), torch.no_grad():
+    with working_on(HOST), torch_seeded_by(rng), torch.no_grad():
         module = _reader(factory, form, grids) if grids else _made(factory, (form.size,))
         return module, module.eval()(torch.zeros(2, form.size)).shape[1]
 

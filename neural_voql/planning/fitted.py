@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neural_voql.devices import sent
 from neural_voql.networks import build, mlp
 from neural_voql.planning.greedy import Greedy
 from neural_voql.planning.model import Model, guarded_step
@@ -46,6 +47,7 @@ class FittedValues(Stateful):
         with torch.no_grad():
             for _ in range(rounds):
                 self._round(model, self._beginnings(starts), resolution)
+        self.network.require_finite()
 
     def policy(self, model: Model) -> Greedy:
         """Greedy on a frozen average of the latest values."""
@@ -56,8 +58,8 @@ class FittedValues(Stateful):
 
     def _beginnings(self, starts: Tensor) -> Tensor:
         paths, size = self.ends.shape
-        fresh = starts[self.rng.integers(len(starts), size=paths)] + _JITTER * normal(self.rng, paths, size)
-        carried = torch.from_numpy(self.rng.random(paths)) < _CARRIED * self.alive
+        fresh = starts[sent(self.rng.integers(len(starts), size=paths))] + _JITTER * normal(self.rng, paths, size)
+        carried = sent(self.rng.random(paths)) < _CARRIED * self.alive
         return torch.where(carried[:, None], self.ends, fresh)
 
     def _round(self, model: Model, first: Tensor, resolution: float) -> None:
@@ -79,5 +81,5 @@ class FittedValues(Stateful):
         alive = torch.cat([torch.ones(1, paths), continues.cumprod(0)])
         self.ends, self.alive = states[-1], alive[-1]
         weights, fitted = alive[:-1].clamp(min=_LEAST_WEIGHT).view(-1, 1), values[:-1].view(-1, 1)
-        problem = Regression.plain(returns.view(-1, 1), weights, fitted, torch.ones(1), torch.tensor([resolution]))
+        problem = Regression.plain(returns.view(-1, 1), weights, fitted, torch.ones(1), sent([resolution]))
         self.network.fit(x, problem, _UPDATES)

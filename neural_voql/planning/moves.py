@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from neural_voql.devices import fetched, sent
 from neural_voql.spaces import Choices
 
 
@@ -23,20 +24,20 @@ class Moves:
         self.changes = torch.cat([axes[:columns], *probes])
         self.kept = torch.zeros_like(self.changes)
         self.kept[:, :columns] = 1
-        self.kept[:columns, :columns] = choices.group_of[:, None] != choices.group_of
+        self.kept[:columns, :columns] = sent(choices.group_of[:, None] != choices.group_of)
 
     def encode(self, actions: Tensor) -> Tensor:
         groups = len(self.choices.sizes)
         chosen = torch.zeros(len(actions), self.choices.columns).scatter_(1, actions[:, :groups].long(), 1)
         return torch.cat([chosen, actions[:, groups:].float()], dim=1)
 
-    def decode(self, move: Tensor) -> list[float]:
-        return self.choices.best(move.numpy()) + move[self.choices.columns :].tolist()
+    def decode(self, moves: Tensor) -> list[list[float]]:
+        return [self.choices.best(move) + move[self.choices.columns :].tolist() for move in fetched(moves)]
 
     def first(self, count: int) -> Tensor:
         """Moves for a search to start from."""
         starts = [group.start for group in self.choices.groups] + [0] * self.choices.dials
-        return self.encode(torch.tensor([starts])).repeat(count, 1)
+        return self.encode(sent([starts])).repeat(count, 1)
 
     def search(self, score: Callable[[Tensor], Tensor], moves: Tensor, forbidden: Tensor | None = None) -> Tensor:
         """Better moves. `score` maps candidates of the shape (n, k, width) to the shape (n, k)."""

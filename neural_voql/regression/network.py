@@ -2,14 +2,15 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
-from torch.optim.adamw import adamw
 
+from neural_voql.devices import current_device, sent
+from neural_voql.networks.grids import GridReader
+from neural_voql.regression.optimiser import Optimiser, Training
 from neural_voql.regression.problem import Regression
 from neural_voql.spaces import Choices
 from neural_voql.state import State, Stateful, torch_seeded_by
@@ -17,14 +18,9 @@ from neural_voql.state import State, Stateful, torch_seeded_by
 _ADVANTAGE_GAIN = 0.5  # Differences between actions are small, so they learn slower and jitter less.
 _FULL_RATE_FITS, _LEAST_RATE = 400, 0.25
 _SCALE_RATE, _AVERAGE_RATE = 0.1, 0.15  # The share of the latest fit in each moving average.
+_AVERAGED_SHARE = 1 / 20
 _TINY = 1e-30
-
-
-@dataclass(frozen=True)
-class Training:
-    learning_rate: float
-    weight_decay: float
-    batch_size: int
+_PICTURES = 128
 
 
 class NetworkFit(Stateful):
@@ -35,19 +31,7 @@ class NetworkFit(Stateful):
     the last layer rescaled so that no prediction moves (PopArt, van Hasselt et al., 2016). So units never matter.
     """
 
-    saved = (
-        "trunk",
-        "vector",
-        "average",
-        "momentum",
-        "energy",
-        "steps",
-        "offset",
-        "mean_offset",
-        "scale",
-        "fits",
-        "rng",
-    )
+    saved = ("trunk", "vector", "average", "optimiser", "offset", "mean_offset", "scale", "fits", "rng")
 
     def __init__(
         self,
@@ -58,17 +42,17 @@ class NetworkFit(Stateful):
         training: Training,
         rng: np.random.Generator,
     ) -> None:
-        self.trunk, self.training, self.rng = trunk, training, rng
+        self.trunk, self.training, self.rng = trunk.to(current_device()), training, rng
         self.choices, self.shape = choices, (outputs, choices.columns + 1, features)
-        self.shares = 1 / torch.tensor(choices.sizes)[choices.group_of]  # Of each column, in its group's mean.
+        self.group_of = sent(choices.group_of)
+        self.shares = 1 / sent(choices.sizes)[self.group_of]  # Of each column, in its group's mean.
         rows = outputs * (choices.columns + 1)
         self.parameters = [nn.Parameter(torch.zeros(rows, features)), nn.Parameter(torch.zeros(rows)), *_trained(trunk)]
         # The parameters become views of one vector, so that a step or an average is a single torch call.
         self.vector = parameters_to_vector(self.parameters).detach()
         vector_to_parameters(self.vector, self.parameters)
         self.average = self.vector.clone()
-        self.momentum, self.energy = torch.zeros_like(self.vector), torch.zeros_like(self.vector)
-        self.steps = torch.zeros(())
+        self.optimiser = Optimiser(self.vector, [parameter.shape for parameter in self.parameters], training)
         self.offset, self.mean_offset, self.scale = torch.zeros(outputs), torch.zeros(outputs), torch.ones(outputs)
         self.fits = 0
         self.predict = self._predictor(trunk, self.vector, self.offset)
@@ -87,23 +71,26 @@ class NetworkFit(Stateful):
         self._rescale(problem, shares)
 
         size, rows = self.training.batch_size, len(problem.here)
-        order = torch.from_numpy(np.resize(self.rng.permutation(rows), updates * size))
+        order = sent(np.resize(self.rng.permutation(rows), updates * size))
         targets = ((problem.targets - self.offset) / self.scale)[order]
         weights = (shares * problem.importance * (rows / size))[order]
-        columns = (inputs[problem.here[order]], self._mix(problem.actions[order]), targets, weights)
+        columns = (problem.here[order], self._mix(problem.actions[order]), targets, weights)
         with torch_seeded_by(self.rng), torch.enable_grad():
             self.trunk.train()
             try:
-                for minibatch in zip(*(column.split(size) for column in columns), strict=True):
-                    self._step(*minibatch)
+                for here, *minibatch in zip(*(column.split(size) for column in columns), strict=True):
+                    self._step(inputs.index_select(0, here), *minibatch)
             finally:
                 self.trunk.eval()
-        if not self.vector.sum().isfinite():
-            raise FloatingPointError("The network's weights are no longer finite. Lower the learning_rate.")
-        rate = max(_AVERAGE_RATE, 1 / self.fits)
+        rate = max(min(_AVERAGE_RATE, 1 / min(_AVERAGED_SHARE * self.fits, self.training.averaged)), 1 / self.fits)
         self.average.lerp_(self.vector, rate)
         self.mean_offset.lerp_(self.offset, rate)
         self.predict = self._predictor(self.trunk, self.vector, self.offset)
+
+    def require_finite(self) -> None:
+        """Apart from `fit`, so that several fits can be queued on a device before the host waits for it."""
+        if not self.vector.sum().isfinite():
+            raise FloatingPointError("The network's weights are no longer finite. Lower the learning_rate.")
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
@@ -117,24 +104,9 @@ class NetworkFit(Stateful):
         # The gradient of ½ Σ weight · error² is written out: recording it for autograd would cost as much as a layer.
         errors = (raw.detach().view(len(x), *self.shape[:2]) * mix).sum(2).sub_(targets)
         slope = (errors.mul_(weights)[:, :, None] * mix).flatten()
-        # Passing `slope` to autograd, or building an optimiser, would each import a second's worth of the compiler.
+        # Passing `slope` to autograd would import a second's worth of the compiler.
         gradients = torch.autograd.grad(raw.flatten() @ slope, self.parameters, materialize_grads=True)
-        adamw(
-            [self.vector],
-            [torch.cat([gradient.reshape(-1) for gradient in gradients])],
-            [self.momentum],
-            [self.energy],
-            [],
-            [self.steps],
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.99,
-            lr=self.training.learning_rate * _annealing(self.fits),
-            weight_decay=self.training.weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
+        self.optimiser.step(self.vector, list(gradients), _annealing(self.fits))
 
     def _mix(self, actions: Tensor) -> Tensor:
         """What each raw output adds to the value of each action: advantages are centred within their groups."""
@@ -143,7 +115,7 @@ class NetworkFit(Stateful):
 
     def _by_column(self, raw: Tensor) -> Tensor:
         """The same mixing along the second axis, for each column, so that an action's value is its columns' mean."""
-        advantages, groups, group_of = raw[:, :-1], len(self.choices.sizes), self.choices.group_of
+        advantages, groups, group_of = raw[:, :-1], len(self.choices.sizes), self.group_of
         means = raw.new_zeros(len(raw), groups, raw.shape[2]).index_add_(1, group_of, advantages * self.shares[:, None])
         return raw[:, -1:] + (advantages - means[:, group_of]) * (_ADVANTAGE_GAIN * groups)
 
@@ -170,9 +142,17 @@ class NetworkFit(Stateful):
 
         def predict(inputs: Tensor) -> Tensor:
             with torch.no_grad():
-                return nn.functional.linear(trunk(inputs), weight, bias).view(-1, *shape)
+                return nn.functional.linear(_features(trunk, inputs), weight, bias).view(-1, *shape)
 
         return predict
+
+
+def _features(trunk: nn.Module, inputs: Tensor) -> Tensor:
+    """Many pictures at once would not fit the CPU's cache."""
+    pictures = isinstance(trunk, GridReader) and inputs.is_cpu and not torch.compiler.is_compiling()
+    if pictures and len(inputs) > _PICTURES:
+        return torch.cat([trunk(part) for part in inputs.split(_PICTURES)])
+    return trunk(inputs)
 
 
 def _annealing(fits: int) -> float:

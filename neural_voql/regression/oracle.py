@@ -17,6 +17,7 @@ Predictor = Callable[[Points], Tensor]
 class Oracle(Protocol):
     tabulates: bool
     """Whether it can solve a regression over all the pairs of a finite task exactly, and cheaply."""
+    network: NetworkFit
 
     def admit(self, points: Points, finite: bool) -> None:
         """Meet the points of the coming regression. `finite` says that they will come again, exactly."""

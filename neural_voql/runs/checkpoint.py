@@ -18,7 +18,7 @@ from neural_voql.errors import UsageError
 from neural_voql.runs.files import replace_file
 from neural_voql.state import Block, State
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LAST, BEST = "checkpoint", "best"
 _TENSOR, _BLOCK = "$tensor", "$block"
 _BLOCKS = "checkpoint.blocks"
@@ -39,7 +39,7 @@ def write(path: Path, state: State) -> str:
         if not isinstance(part, torch.Tensor):
             raise UsageError(f"A state may hold tensors and JSON values, but this one has a {type(part).__name__}.")
         name = f"{len(arrays):05}"
-        arrays[name] = part.detach().contiguous().numpy()
+        arrays[name] = part.contiguous().numpy(force=True)
         return {_TENSOR: name}
 
     tree = json.dumps(state, default=set_aside)

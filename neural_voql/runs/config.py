@@ -14,6 +14,7 @@ from neural_voql.imports import import_path
 from neural_voql.runs.settings import RunSettings
 from neural_voql.settings import Settings
 
+FILE = "config.toml"
 PARTS = ("network", "trunk", "bonus")
 """The agent's settings that may be Python objects."""
 SETTING_NAMES = list(
@@ -37,6 +38,12 @@ class Config:
         return Config(run, agent_class(**{name: values[name] for name in agent_class.names() if name in values}))
 
     @staticmethod
+    def of_run(folder: Path, **overrides: Any) -> "Config":
+        if not (folder / FILE).is_file():
+            raise UsageError(f"{folder} is not a run folder: it has no {FILE}.")
+        return Config.from_mapping(read_toml(folder / FILE) | overrides)
+
+    @staticmethod
     def knows(agent: str, names: Iterable[str]) -> bool:
         return set(names) <= {*RunSettings.names(), *settings_class(agent).names()}
 
@@ -53,7 +60,7 @@ def run_settings(values: Mapping[str, Any]) -> RunSettings:
     for name in values:
         if name not in SETTING_NAMES:
             raise unknown("setting", name, SETTING_NAMES)
-    return RunSettings(**{name: value for name, value in values.items() if name in RunSettings.names()})
+    return RunSettings.split(values)[0]
 
 
 def read_toml(path: Path) -> dict[str, Any]:

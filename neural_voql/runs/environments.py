@@ -52,9 +52,7 @@ def _make_lane(run: RunSettings, trainer: int | None) -> gym.Env[Any, Any]:
 
 def _make(name: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
     try:
-        if (
-            name.startswith("MinAtar/") and name not in gym.registry
-        ):  # Importing it is not enough to register its games.
+        if name.startswith("MinAtar/") and name not in gym.registry:  # Importing it does not register its games.
             importlib.import_module("minatar.gym").register_envs()
         return gym.make(name, **arguments)
     except gym.error.DependencyNotInstalled as error:

@@ -3,10 +3,14 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+import filelock
+
 from neural_voql.errors import UsageError
+
+LOCK = ".lock"
 
 
 def replace_file(path: Path, data: bytes) -> None:
@@ -28,6 +32,17 @@ def write_output(path: Path, data: bytes) -> None:
         replace_file(path, data)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def locked(folder: Path) -> AbstractContextManager[object]:
+    """Make the folder, and keep other processes out of it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(folder / LOCK).acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise UsageError(f"Another process is working in {folder}. Stop it, or use another folder.") from error
+    except OSError as error:
+        raise UsageError(f"Cannot write {folder}: {error.strerror}. Choose another folder.") from error
 
 
 def slug(name: object) -> str:

@@ -1,29 +1,31 @@
 """The files of a run, and who may write them."""
 
 import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import filelock
 import tomli_w
 
 from neural_voql.agents import agent_class
 from neural_voql.agents.protocol import Agent
+from neural_voql.devices import has_device
 from neural_voql.errors import UsageError
 from neural_voql.imports import refuse_code_from
 from neural_voql.runs import checkpoint
-from neural_voql.runs.config import PARTS, Config, read_toml
-from neural_voql.runs.files import replace_file
-from neural_voql.runs.migration import from_format_1
+from neural_voql.runs.config import FILE, PARTS, Config, read_toml
+from neural_voql.runs.files import LOCK, locked, replace_file
+from neural_voql.runs.migration import migrate
 from neural_voql.spaces import Env, Task
 from neural_voql.state import State
 
 _LIBRARIES = ("neural-voql", "torch", "numpy", "gymnasium", "tensorboard", "safetensors")
-_LOCK, _UNSAVED = ".lock", "unsaved"
+_UNSAVED = "unsaved"
 
 # The checksums of the checkpoints that each living agent wrote or came from. It may replace those, and no other.
 _ancestry: WeakKeyDictionary[Agent, set[str]] = WeakKeyDictionary()
@@ -34,31 +36,24 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.checkpoint = self.path / f"{checkpoint.LAST}.safetensors"
         self.best = self.checkpoint.with_stem(checkpoint.BEST)
-        self.config_file = self.path / "config.toml"
+        self.config_file = self.path / FILE
 
     def config(self, **overrides: Any) -> Config:
-        if not self.config_file.is_file():
-            raise UsageError(f"{self.path} is not a run folder: it has no config.toml.")
-        values = read_toml(self.config_file) | overrides
-        config = Config.from_mapping(values)
-        for name in (
-            config.run.env,
-            *config.run.wrapper,
-            *config.run.env_arg.values(),
-            *(values.get(part) for part in PARTS),
-        ):
+        config = Config.of_run(self.path, **overrides)
+        parts = (getattr(config.agent, part) for part in PARTS)
+        for name in (config.run.env, *config.run.wrapper, *config.run.env_arg.values(), *parts):
             refuse_code_from(self.path, name)
         return config
 
-    def rebuildable(self, **overrides: Any) -> Config:
-        """The config, for a caller that has to build the environment from it."""
+    def rebuildable(self, env_arg: dict[str, Any] | None = None, **overrides: Any) -> Config:
+        """The config, for a caller that has to build the environment from it. `env_arg` adds to the run's own."""
         config = self.config(**overrides)
         if not config.run.env:
             raise UsageError(
                 f"{self.path} was trained on an environment built in Python. "
                 "Use nv.load there, or set env and wrapper in its config.toml."
             )
-        return config
+        return replace(config, run=replace(config.run, env_arg=config.run.env_arg | (env_arg or {})))
 
     def restore(self, config: Config, env: Env | None = None, best: bool = False) -> tuple[Agent, State]:
         """The last or the best saved agent, and the state of the loop that was training it.
@@ -78,11 +73,10 @@ class RunFolder:
             return agent, {"plays": []}
         state, checksum = checkpoint.read(path)
         agent = agent_class(config.run.agent)(Task.from_json(state["task"]), **vars(config.agent))
-        if checkpoint.stored_format(path) == 1:
-            from_format_1(state, agent.state_dict())
         try:
+            migrate(state, checkpoint.stored_format(path), agent.state_dict())
             agent.load_state_dict(state["agent"])
-        except (RuntimeError, KeyError) as error:
+        except (RuntimeError, KeyError, ValueError) as error:
             raise UsageError(
                 f"The checkpoint in {self.path} was trained with another network or bonus; use the same ones. {error}"
             ) from error
@@ -93,12 +87,7 @@ class RunFolder:
     def claimed_by(self, agent: Agent) -> Iterator[None]:
         """Hold the folder for writing. It must be new, empty, or this agent's own."""
         self._require_available(agent)
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise UsageError(f"Another process is training in {self.path}. Stop it, or use another folder.") from error
-        with held:
+        with locked(self.path):
             self._require_available(agent)  # Another process may have come and gone since the first look.
             yield
 
@@ -111,7 +100,7 @@ class RunFolder:
 
     def _holds_only(self, *names: str) -> bool:
         """Apart from what a kill during the first save can leave."""
-        leftovers = {_LOCK, "config.partial", "checkpoint.partial", *names}
+        leftovers = {LOCK, "config.partial", "checkpoint.partial", *names}
         return all(entry.name in leftovers for entry in self.path.glob("*"))
 
     def configure(self, config: Config) -> None:
@@ -132,7 +121,13 @@ class RunFolder:
         checkpoint.write(self.best, _state(agent, {"plays": []}) | {"return": mean})
 
     def best_return(self) -> float | None:
-        return checkpoint.stored_value(self.best, "return") if self.best.exists() else None
+        """A damaged best policy is set aside, so that it cannot stop a run whose last checkpoint is whole."""
+        try:
+            return checkpoint.stored_value(self.best, "return") if self.best.exists() else None
+        except UsageError:
+            aside = self.best.replace(self.best.with_suffix(".damaged"))
+            warnings.warn(f"{self.best} cannot be read. It is now {aside.name}, and the run goes on.", stacklevel=2)
+            return None
 
 
 def _state(agent: Agent, loop: State) -> State:
@@ -142,7 +137,10 @@ def _state(agent: Agent, loop: State) -> State:
 def load(folder: str | Path, best: bool = False, **parts: Any) -> Agent:
     """A run folder's last agent, or the one whose evaluation was `best`.
 
-    Pass `network`, `trunk` or `bonus` again if it had no import path.
+    Pass `network`, `trunk` or `bonus` again if it had no import path. The agent comes on the `device` that is
+    given, or else on the run's own, or on the CPU if this machine lacks that.
     """
     run = RunFolder(folder)
+    if not has_device(vars(run.config(**parts).agent)["device"]):
+        parts.setdefault("device", "cpu")
     return run.restore(run.config(**parts), best=best)[0]

@@ -12,7 +12,7 @@ from neural_voql.runs.settings import RunSettings
 from neural_voql.spaces import Env
 
 _LEAST_CUT = 1000
-_EVALUATIONS = 20
+_FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 5, 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ def cut_after(episodes: list[Episode], least: int = _LEAST_CUT) -> int:
 
 
 def moments(loop: Loop, run: RunSettings, eval_env: Env | None) -> Iterator[Moment]:
-    agent, every = loop.agent, run.eval_every or max(run.steps // _EVALUATIONS, 1)
+    # Evaluations that come more often than episodes would cost many times what the training does.
+    agent, episode = loop.agent, min(loop.agent.task.time_limit or 1, run.steps // _FEWEST_EVALUATIONS)
+    every = run.eval_every or max(run.steps // _MOST_EVALUATIONS, episode, 1)
     before, cut, start = agent.steps, cut_after([]), time.perf_counter()
     for episodes in loop.run(run.steps):
         evaluation, seconds = None, time.perf_counter() - start

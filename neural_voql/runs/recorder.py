@@ -18,7 +18,7 @@ _METRICS_EVERY = 250
 class Recorder:
     """Logs and saves when each is due. Its files close with `stack`."""
 
-    def __init__(self, folder: RunFolder, config: Config, loop: Loop, stack: ExitStack) -> None:
+    def __init__(self, folder: RunFolder, config: Config, loop: Loop, best: float | None, stack: ExitStack) -> None:
         self.folder, self.run, self.loop, self.steps = folder, config.run, loop, loop.agent.steps
         self.episodes = stack.enter_context(closing(Appender(folder.path, EPISODES, self.steps)))
         self.progress = stack.enter_context(closing(Appender(folder.path, PROGRESS, self.steps)))
@@ -27,7 +27,7 @@ class Recorder:
         self.regret = sum(episode.regret or 0 for episode in self.episodes.kept)
         self.earlier_seconds = self.progress.kept[-1].seconds if self.progress.kept else 0.0
         self.last_return = next((mark.mean for mark in reversed(self.progress.kept) if mark.mean is not None), None)
-        self.best_return, self.saved_at, self.measured = folder.best_return(), time.monotonic(), (self.steps, 0.0)
+        self.best_return, self.saved_at, self.measured = best, time.monotonic(), (self.steps, 0.0)
 
     def __call__(self, moment: Moment) -> None:
         for episode in moment.episodes:
@@ -85,10 +85,11 @@ def recording(folder: RunFolder, config: Config, loop: Loop) -> Iterator[Recorde
     """Saves before the first step, and when the environment or the user's code raises."""
     with folder.claimed_by(loop.agent), ExitStack() as stack:
         (folder.path / Result.FILE).unlink(missing_ok=True)
+        best_return = folder.best_return()
         folder.configure(config)
         folder.save(loop.agent, loop.state_dict())
         folder.record_versions()
-        recorder = Recorder(folder, config, loop, stack)
+        recorder = Recorder(folder, config, loop, best_return, stack)
         try:
             yield recorder
         except FloatingPointError:

@@ -21,7 +21,7 @@ class RunSettings(Settings):
     num_envs: int = setting(1, "copies of the environment that are stepped together", low=1, high=1024)
     asynchronous: bool = setting(True, "give each of several copies a process of its own")
     target: float = setting(math.inf, "stop once an evaluation's mean return reaches this", low=-math.inf)
-    eval_every: int = setting(0, "steps between evaluations; 0 spreads 20 over the run")
+    eval_every: int = setting(0, "steps between evaluations; 0 spreads 5 to 20 over the run")
     eval_episodes: int = setting(5, "episodes in each evaluation during training; 0 turns them off")
     animate: bool = setting(True, "end an evaluated run by showing its policy in TensorBoard")
     save_seconds: float = setting(30.0, "seconds between checkpoints")

@@ -48,6 +48,7 @@ def frames(agent: Agent, env: gym.Env, settings: EvalSettings, stride: int = 1) 
 
 def gif(agent: Agent, env: gym.Env, settings: EvalSettings, most_frames: int, side: int) -> bytes:
     """At the environment's own speed. Frames are skipped to keep to about `most_frames`, and shrunk to fit `side`."""
+    # Playing costs far less than drawing, so the episodes are played once first, to see which frames are needed.
     steps = sum(1 for number in range(settings.episodes) for _ in play(agent, env, settings, number))
     stride = math.ceil(max(steps / most_frames, steps_per_second(env) / _FASTEST))
     with _without_devices():

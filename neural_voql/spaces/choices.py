@@ -1,12 +1,15 @@
 """An action as learners see it: one choice in each of a few groups."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
+from operator import add
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+
+from neural_voql.devices import Array
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,15 @@ class Choices:
         return [slice(*run) for run in pairwise([0, *accumulate(self.sizes)])]
 
     @cached_property
-    def group_of(self) -> Tensor:
-        return torch.repeat_interleave(torch.tensor(self.sizes, dtype=torch.int64))
+    def group_of(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
-    def peak(self, values: Tensor) -> Tensor:
+    def peak(self, values: Array) -> Array:
         """The value of the best action, where an action's value is the mean of its columns on the last axis."""
+        amax: Any = np.amax if isinstance(values, np.ndarray) else torch.amax
         if len(self.sizes) == 1:
-            return values.amax(-1)
-        return torch.stack([part.amax(-1) for part in values.split(self.sizes, -1)]).mean(0)
+            return amax(values, -1)
+        return reduce(add, (amax(values[..., group], -1) for group in self.groups)) / len(self.sizes)
 
     def best(
         self, values: np.ndarray, rng: np.random.Generator | None = None, forbidden: np.ndarray | None = None
@@ -43,7 +47,8 @@ class Choices:
         values = values if forbidden is None else np.where(forbidden, -np.inf, values)
         chosen: list[float] = []
         for group in self.groups:
-            tied = np.flatnonzero(values[group] == values[group].max())
+            own = values[group]
+            (tied,) = (own == own[own.argmax()]).nonzero()
             chosen.append(group.start + int(tied[0] if rng is None or len(tied) == 1 else rng.choice(tied)))
         return chosen
 

@@ -3,6 +3,7 @@
 import math
 import re
 import zlib
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from numbers import Real
@@ -39,12 +40,12 @@ class _Field:
             raise ValueError(f"has {array.size} values in the shape {array.shape}, but its space has {space.shape}")
         array = array.ravel()
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            counts, index = _counts(space), array - np.ravel(space.start)
+            counts, index = value_counts(space), array - np.ravel(space.start)
             if not ((index >= 0) & (index < counts) & (index % 1 == 0)).all():
                 raise ValueError(f"is {value}, which is outside {space}")
             out[counts.cumsum() - counts + index.astype(np.int64)] = 1
             return
-        with np.errstate(invalid="ignore", over="ignore"):
+        with nullcontext() if array.dtype == out.dtype else np.errstate(invalid="ignore", over="ignore"):
             out[:] = array
         if out.dtype.kind == "f" or array.dtype != out.dtype:
             sound = np.isfinite(out) if space.dtype.kind == "f" else array.astype(space.dtype) == array
@@ -103,10 +104,11 @@ class Encoder:
 
     def count(self) -> float:
         """How many observations there can be, if every part is a choice among a few; otherwise infinity."""
-        return math.prod(math.prod(map(float, _counts(field.space))) for field in self.fields)
+        return math.prod(math.prod(map(float, value_counts(field.space))) for field in self.fields)
 
 
-def _counts(space: Any) -> np.ndarray:
+def value_counts(space: Any) -> np.ndarray:
+    """How many values each dimension can take."""
     match space:
         case spaces.Discrete():
             return np.array([space.n], np.int64)
@@ -119,7 +121,7 @@ def _counts(space: Any) -> np.ndarray:
 
 def _size(space: Any) -> int:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return int(_counts(space).sum())
+        return int(value_counts(space).sum())
     return _TEXT_BUCKETS if is_text(space) else math.prod(space.shape)
 
 

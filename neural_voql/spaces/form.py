@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from gymnasium import spaces
 
+from neural_voql.devices import Array, torch_dtype
+
 _LEAST_SIDE, _MOST_COLOURS = 4, 4
 
 
@@ -69,14 +71,17 @@ class Form:
     def dtype(self) -> np.dtype:
         return self.frame_dtype if self.history == 1 else np.result_type(self.frame_dtype, np.float32)
 
-    def merged(self, frames: np.ndarray) -> np.ndarray:
+    def merged(self, frames: Array) -> Array:
         """Inputs from frames of the shape (n, history, frame size), the newest first.
 
         Successive frames are nearly alike. Their differences, once standardised, show a velocity at full size.
         """
         if self.history == 1:
             return frames[:, 0]
-        merged = frames.astype(self.dtype)
+        if isinstance(frames, np.ndarray):
+            merged = frames.astype(self.dtype)
+        else:
+            merged = frames.to(torch_dtype(self.dtype), copy=True)
         merged[:, 1:] = merged[:, :-1] - merged[:, 1:]
         return merged.reshape(len(frames), self.history * self.frame_size)
 

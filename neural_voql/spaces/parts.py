@@ -35,14 +35,14 @@ def leaves(space: gym.Space[Any], where: str, depth: int = 0) -> Iterator[tuple[
 
 def leaf_values(space: gym.Space[Any], value: Any) -> list[Any]:
     """A value's parts in the order of `leaves`. Those of the options that a `OneOf` did not take are `ABSENT`."""
+    if not isinstance(space, CONTAINERS):
+        return [value]
     if isinstance(space, spaces.OneOf):
         taken, option = value
         found = [taken]
         for index, part in enumerate(space.spaces):
             found += leaf_values(part, option) if index == taken else [ABSENT for _ in leaves(part, "")]
         return found
-    if not isinstance(space, CONTAINERS):
-        return [value]
     if isinstance(space, spaces.Tuple) and len(value) != len(space.spaces):
         raise ValueError(f"a tuple has {len(value)} parts in place of {len(space.spaces)}")
     return [leaf for key, part, _ in parts(space, "") for leaf in leaf_values(part, value[key])]

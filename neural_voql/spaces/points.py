@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from neural_voql.spaces.scaling import Scaler
+from neural_voql.devices import fetched, sent
+from neural_voql.spaces.scaling import Scaler, Unscaled
 
 
 def fingerprint(observation: np.ndarray) -> int:
@@ -24,7 +25,7 @@ class Points:
 
     def __init__(
         self,
-        gather: Callable[[np.ndarray], np.ndarray],
+        gather: Callable[[np.ndarray], np.ndarray | Tensor],
         rows: np.ndarray,
         scaler: Scaler,
         keys: np.ndarray | None = None,
@@ -32,13 +33,14 @@ class Points:
         self._gather, self._rows, self.scaler, self._keys = gather, rows, scaler, keys
 
     @staticmethod
-    def of(observations: np.ndarray, scaler: Scaler, keys: np.ndarray | None = None) -> "Points":
-        return Points(observations.__getitem__, np.arange(len(observations)), scaler, keys)
+    def of(observations: np.ndarray, scaler: Scaler) -> "Points":
+        return Points(observations.__getitem__, np.arange(len(observations)), scaler)
 
     @staticmethod
     def standard(x: Tensor, imagined: bool = False) -> "Points":
         """Points from inputs that are standardised already. `imagined` ones repeat nothing, so they need no keys."""
-        points = Points.of(x.numpy(), Scaler.identity(x.shape[1]), np.zeros(len(x), np.int64) if imagined else None)
+        keys = np.zeros(len(x), np.int64) if imagined else None
+        points = Points(lambda rows: x[sent(rows)], np.arange(len(x)), Unscaled.of_size(x.shape[1]), keys)
         points.x = x
         return points
 
@@ -56,8 +58,8 @@ class Points:
 
     @property
     def raw(self) -> np.ndarray:
-        return self._gather(self._rows)
+        return fetched(self._gather(self._rows))
 
     @cached_property
     def x(self) -> Tensor:
-        return self.scaler(self.raw)
+        return self.scaler(self._gather(self._rows))

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neural_voql.devices import sent
 from neural_voql.spaces.form import Form
-from neural_voql.state import Stateful
+from neural_voql.state import State, Stateful
 
 _SPREADS_IN_RANGE = 12
 _ROUNDING = 1e-14  # A spread this far below the mean is the rounding error of a constant.
@@ -21,18 +22,17 @@ class Scaler(Stateful):
 
     def __init__(self, form: Form) -> None:
         self.form, self.mean, self.gain = form, np.zeros(form.size), np.ones(form.size)
+        self._sent: list[Tensor] = []
 
-    @staticmethod
-    @cache
-    def identity(size: int) -> "Scaler":
-        """A shared scaler, which is never fitted."""
-        return Scaler(Form(size))
+    def __call__(self, raw: np.ndarray | Tensor) -> Tensor:
+        # Images are many values, none of which needs double precision.
+        dtype = torch.float32 if self.form.frame_dtype.itemsize == 1 else torch.float64
+        self._sent = mean, gain = self._sent or [sent(part).to(dtype) for part in (self.mean, self.gain)]
+        return sent(raw).to(dtype, copy=True).sub_(mean).mul_(gain).float()
 
-    def __call__(self, raw: np.ndarray) -> Tensor:
-        if raw.dtype.itemsize == 1:  # Images are many values, none of which needs double precision.
-            mean, gain = (torch.from_numpy(part).float() for part in (self.mean, self.gain))
-            return torch.from_numpy(raw).float().sub_(mean).mul_(gain)
-        return torch.from_numpy(((raw - self.mean) * self.gain).astype(np.float32))
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._sent = []
 
     def fit(self, observations: np.ndarray) -> None:
         mean = observations.mean(axis=0, dtype=np.float64)
@@ -49,7 +49,7 @@ class Scaler(Stateful):
             # Bring the mean square to 1, however many features are rare or constant.
             spread *= np.sqrt(np.mean(np.square(std / spread)))
             self.gain = 1 / spread
-        self.mean = mean
+        self.mean, self._sent = mean, []
 
     def _share_within_channels(self, spread: np.ndarray) -> None:
         """Give all the pixels of a channel their largest spread, so that an object looks the same anywhere."""
@@ -58,3 +58,15 @@ class Scaler(Stateful):
                 if grid.is_image:
                     pixels = frame[grid.columns].reshape(grid.stored_shape)
                     pixels[:] = pixels.max(axis=(0, 1) if grid.channels_last else (1, 2), keepdims=True)
+
+
+class Unscaled(Scaler):
+    """For inputs that are standardised already."""
+
+    @staticmethod
+    @cache
+    def of_size(size: int) -> "Unscaled":
+        return Unscaled(Form(size))
+
+    def __call__(self, raw: np.ndarray | Tensor) -> Tensor:
+        return sent(raw)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from neural_voql.errors import UsageError
 from neural_voql.spaces.actions import Actions
@@ -22,14 +21,14 @@ class Sight:
     """The columns that the action mask rules out."""
 
 
-def forbidden_at(sights: list[Sight]) -> torch.Tensor | None:
+def forbidden_at(sights: list[Sight]) -> np.ndarray | None:
     """A row for each sight, or None if nothing is ruled out at any."""
     masks = {row: sight.forbidden for row, sight in enumerate(sights) if sight.forbidden is not None}
     if not masks:
         return None
     forbidden = np.zeros((len(sights), len(masks[min(masks)])), bool)
     forbidden[list(masks)] = list(masks.values())
-    return torch.from_numpy(forbidden)
+    return forbidden
 
 
 class Senses:

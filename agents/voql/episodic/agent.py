@@ -9,6 +9,7 @@ from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
 from neural_voql.agents.voql.episodic.learner import EpisodicLearner
 from neural_voql.agents.voql.settings import FLSVISettings, LSVIUCBSettings, VOQLSettings
 from neural_voql.agents.voql.values import ESTIMATES, OUTPUTS
+from neural_voql.devices import working_on
 from neural_voql.errors import UsageError
 from neural_voql.spaces import Env, Senses, Sight, Task
 
@@ -31,7 +32,8 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
 
     def __init__(self, env: Env | Task, **settings: Any) -> None:
         super().__init__(env, **settings)
-        self.learner = EpisodicLearner(self.senses, self.settings, self.horizon, self.rng)
+        with working_on(self.device):
+            self.learner = EpisodicLearner(self.senses, self.settings, self.horizon, self.rng)
         self.values: np.ndarray | None = None
         """The best guess, f₁, f₂ and f₋₂ of each action where one was last chosen, in the units of the rewards."""
         self._curves: dict[str, float] = {}
@@ -40,10 +42,10 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
         counts = {"fit/refits": self.learner.refits, "scale/return_bound": self.learner.returns.bound}
         return self._curves | counts | self._switching(self._threshold())
 
-    def trail(self, most: int) -> Trail:
+    def _trail(self, most: int) -> Trail:
         """Repeats are merged as they arrive, so each distinct transition stands at its first time."""
         times, points, actions, widths = self.learner.first_visits(most)
-        return Trail(times, points, np.array([self.senses.choices.vector([action]) for action in actions]), widths)
+        return Trail(times, points.raw, np.array([self.senses.choices.vector([action]) for action in actions]), widths)
 
     def require_lanes(self, count: int) -> None:
         if count > 1:

@@ -11,7 +11,7 @@ from neural_voql.agents.voql.episodic.constants import Constants, largest_delta,
 from neural_voql.agents.voql.episodic.returns import ReturnRange
 from neural_voql.agents.voql.episodic.steps import linear_dimension, make_step
 from neural_voql.agents.voql.settings import VOQLSettings
-from neural_voql.agents.voql.values import BEST, ESTIMATES, F1, F2, F_MINUS_2
+from neural_voql.agents.voql.values import BEST, ESTIMATES, F2, F_MINUS_2, with_bonuses
 from neural_voql.errors import UsageError
 from neural_voql.experience.sights import Sights
 from neural_voql.spaces import Points, Scaler, Senses, Sight
@@ -77,11 +77,7 @@ class EpisodicLearner(Stateful):
         luck = constants.luck * self.noise[h] * widths[:, 1] ** 2
         b1 = self.settings.optimism * (constants.radius1 * widths[:, 0] + luck) + constants.epsilon
         b2 = self.settings.optimism * constants.radius2 * widths[:, 1] + constants.epsilon
-        values = np.empty((len(points), ESTIMATES, fits.shape[2]))
-        values[:, BEST] = fits[:, BEST].clip(floor, 1)
-        values[:, F1] = eq.optimistic(fits[:, F1], b1, ceiling=1)
-        values[:, F2] = eq.overly_optimistic(fits[:, F2], b1, b2, ceiling=1)
-        values[:, F_MINUS_2] = eq.overly_pessimistic(fits[:, F_MINUS_2], b2, floor)
+        values = with_bonuses(fits[:, :ESTIMATES].astype(np.float64), b1, b2, floor, ceiling=1)
         return Estimates(fits, widths, values if forbidden is None else np.where(forbidden[:, None], -np.inf, values))
 
     def estimates_at(self, h: int, sight: Sight) -> Estimates:
@@ -156,8 +152,7 @@ class EpisodicLearner(Stateful):
         targets, self.noise[h] = np.zeros((len(here), G + 1)), self.settings.weighted * ledger.reward_noise() / bound
         if h + 1 < self.horizon:
             slots, places = np.unique(after, return_inverse=True)
-            forbidden = self.sights.forbidden(slots)
-            found = self.estimates(h + 1, self._points(slots), None if forbidden is None else forbidden.numpy())
+            found = self.estimates(h + 1, self._points(slots), self.sights.forbidden(slots))
             targets[:, :G] = found.values.max(2)[places] * continues[:, None]
         targets[:, G] = ledger.table["squares"] / weights[:, 1] / bound**2 + targets[:, F2] * (
             2 * plain + targets[:, F2]

@@ -6,11 +6,11 @@ import numpy as np
 
 from neural_voql.agents.voql.episodic.functions import WEIGHTING, BonusWidths, Fits, LinearClass, OracleFits, Widths
 from neural_voql.agents.voql.episodic.ledger import Ledger
+from neural_voql.agents.voql.schedule import training
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.bonuses import Layout, Sensitivity, make_bonus
 from neural_voql.classes import Shape, bonus_for, default_trunk, make_oracle, trunk_factory
 from neural_voql.errors import UsageError
-from neural_voql.regression import Training
 from neural_voql.spaces import Points, Senses
 from neural_voql.spaces.limits import require_within
 from neural_voql.state import Stateful
@@ -79,10 +79,8 @@ def make_step(senses: Senses, settings: VOQLSettings, horizon: int, ridge: float
             return Step(Ledger(), linear, None)
         bonus.start(Layout(size, blocks, weightings=2, linear=True), int(rng.integers(2**63)))
         return Step(Ledger(), linear, BonusWidths(bonus, ridge, linear), lazy)
-    training = Training(settings.learning_rate, settings.weight_decay, settings.batch_size)
-    oracle = make_oracle(
-        network, factory, settings.memories, Shape(form, len(WEIGHTING), senses.choices), training, rng
-    )
+    shape = Shape(form, len(WEIGHTING), senses.choices)
+    oracle = make_oracle(network, factory, settings.memories, shape, training(settings), rng)
     bonus = lazy or bonus_for(oracle, bonus)  # A memory's own count would change at every visit.
     bonus.start(Layout(form.size, actions, weightings=2), int(rng.integers(2**63)))
     fits = OracleFits(oracle, settings.updates, settings.batch_size, rng)

@@ -14,9 +14,10 @@ from neural_voql.agents.protocol import Agent
 from neural_voql.agents.voql.episodic.agent import EpisodicVOQL
 from neural_voql.agents.voql.loops import cost_of_a_repeat
 from neural_voql.agents.voql.stationary import StationaryVOQL
+from neural_voql.devices import HOST
 from neural_voql.errors import UsageError
 from neural_voql.experiments.exports.guesses import guess_of
-from neural_voql.experiments.exports.ports import Moves, Observations, Port
+from neural_voql.experiments.exports.ports import ActionPorts, ObservationPorts, Port
 from neural_voql.imports import extra
 from neural_voql.runs.files import write_output
 from neural_voql.runs.folder import load
@@ -38,7 +39,7 @@ class _Policy(nn.Module):
 
     def __init__(self, agent: StationaryVOQL | EpisodicVOQL) -> None:
         super().__init__()
-        self.encode, self.choose = Observations(agent.senses.encode), Moves(agent.senses.actions)
+        self.encode, self.choose = ObservationPorts(agent.senses.encode), ActionPorts(agent.senses.actions)
         self.ports, self.discount = list(self.encode.ports), agent.settings.discount
         if isinstance(agent, EpisodicVOQL):
             self.guesses = [guess_of(step.fits, agent.learner.scaler) for step in agent.learner.steps]
@@ -77,9 +78,17 @@ def export(source: Agent | str | Path, out: str | Path | None = None, *, best: b
     path = Path(out or Path(home, "policy.onnx")).expanduser()
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"The name of an ONNX file must end in .onnx, and {path} does not.")
-    policy = _Policy(agent).eval()
+    policy = _Policy(_on_host(agent)).eval()
     write_output(path, _serialised(policy))
     return Export(path, policy.ports, policy.choose.ports)
+
+
+def _on_host(agent: StationaryVOQL | EpisodicVOQL) -> StationaryVOQL | EpisodicVOQL:
+    if agent.device == HOST:
+        return agent
+    twin = type(agent)(agent.task, **vars(agent.settings) | {"device": "cpu"})
+    twin.load_state_dict(agent.state_dict())
+    return twin
 
 
 def _serialised(policy: _Policy) -> bytes:

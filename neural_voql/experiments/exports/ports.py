@@ -11,6 +11,7 @@ from torch import Tensor
 
 from neural_voql.errors import UsageError
 from neural_voql.spaces import Actions, Encoder
+from neural_voql.spaces.encoding import value_counts
 from neural_voql.spaces.parts import is_text, leaves
 
 
@@ -37,7 +38,7 @@ def _names(space: spaces.Space, kind: str) -> list[str]:
     return names
 
 
-class Observations:
+class ObservationPorts:
     """`Encoder` and `Form.merged`, on a batch of tensors. Text comes hashed, since ONNX cannot hash it."""
 
     def __init__(self, encoder: Encoder) -> None:
@@ -58,7 +59,7 @@ class Observations:
         values = part.double().reshape(part.shape[0], self.form.history, -1)
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             return values
-        counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+        counts = value_counts(space).tolist()
         options = [
             start + k for start, count in zip(np.ravel(space.start).tolist(), counts, strict=True) for k in range(count)
         ]
@@ -66,7 +67,7 @@ class Observations:
         return (values.long()[..., dimensions] == torch.tensor(options)).double()
 
 
-class Moves:
+class ActionPorts:
     """`Choices.best` and `Actions.decode`, as tables with a row for each column."""
 
     def __init__(self, actions: Actions) -> None:

@@ -12,12 +12,12 @@ import numpy as np
 from neural_voql.errors import UsageError, unknown
 from neural_voql.experiments.reports.curves import TRAINING_WINDOW, Curve
 from neural_voql.experiments.reports.monitors import PATTERN, read_monitors
-from neural_voql.runs.config import Config, read_toml
+from neural_voql.runs.config import FILE, Config
 from neural_voql.runs.settings import WATCHING
 from neural_voql.runs.tables import EPISODES, PROGRESS
 
 _KINDS = ("auto", "evaluation", "training")
-_NO_SETTING = {"env", "env_arg", "wrapper", "agent", "seed", "target", *WATCHING}
+_NO_SETTING = {"env", "env_arg", "wrapper", "agent", "seed", "target", "device", *WATCHING}
 _UNNAMED = "unnamed environment"
 
 
@@ -76,16 +76,14 @@ def _found(sources: Iterable[str | Path]) -> tuple[list[_Run], dict[tuple[Path, 
         if not path.exists() and "=" in str(source):
             label, _, place = str(source).partition("=")
             path = Path(place).expanduser()
-        folders = sorted(file.parent for file in path.rglob(EPISODES.file) if file.with_name("config.toml").exists())
+        folders = sorted(file.parent for file in path.rglob(EPISODES.file) if file.with_name(FILE).exists())
         files = [path] if path.is_file() else sorted(path.rglob(PATTERN))
         if not (folders or files):
             raise UsageError(
                 f"{path} holds no run folder and no monitor.csv." if path.exists() else f"{path} does not exist."
             )
         for folder in folders:
-            runs[folder.resolve()] = _Run(
-                folder, label, Config.from_mapping(read_toml(folder / "config.toml")).to_mapping()
-            )
+            runs[folder.resolve()] = _Run(folder, label, Config.of_run(folder).to_mapping())
         for file in files:
             monitors.setdefault((file.parent.resolve(), label), {})[file.name] = file
     return list(runs.values()), {run: list(files.values()) for run, files in monitors.items()}

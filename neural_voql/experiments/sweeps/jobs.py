@@ -9,13 +9,13 @@ from typing import Any
 
 from neural_voql.errors import UsageError
 from neural_voql.imports import UNSTORED
-from neural_voql.runs.config import PARTS, Config, read_toml, run_settings
+from neural_voql.runs.config import FILE, PARTS, Config, run_settings
 from neural_voql.runs.files import slug
 from neural_voql.runs.settings import WATCHING
 from neural_voql.runs.tables import PROGRESS, Result
 
 _ENV_ARG = "env_arg."
-_MAY_CHANGE = ("steps", "asynchronous", *WATCHING)
+_MAY_CHANGE = ("steps", "asynchronous", "device", *WATCHING)
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ class Job:
         return {name: value for name, value in self.values.items() if name in _MAY_CHANGE} | {"steps": self.budget}
 
     def require_own_folder(self) -> None:
-        if not (self.folder / "config.toml").exists():
+        if not (self.folder / FILE).exists():
             return
-        stored = Config.from_mapping(read_toml(self.folder / "config.toml")).to_mapping()
+        stored = Config.of_run(self.folder).to_mapping()
         wanted = _config(self.values, [stored["agent"]])
         for name in wanted:
             if name not in _MAY_CHANGE and wanted[name] != stored.get(name):

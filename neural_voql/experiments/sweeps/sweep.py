@@ -1,13 +1,11 @@
 """`sweep`: environments × settings × seeds."""
 
 import time
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import filelock
 
 from neural_voql.errors import UsageError
 from neural_voql.experiments.sweeps.jobs import Job, plan
@@ -15,6 +13,7 @@ from neural_voql.experiments.sweeps.local import cores, interleaved, working
 from neural_voql.experiments.sweeps.settings import SweepSettings
 from neural_voql.experiments.sweeps.slurm import Cluster
 from neural_voql.runs.config import run_settings
+from neural_voql.runs.files import locked
 from neural_voql.runs.progress import progress_bar
 
 _SHOWN_EVERY = 0.5
@@ -43,7 +42,7 @@ def sweep(envs: str | Iterable[str], out: str | Path, *, progress: bool = False,
         raise UsageError("The setting slurm_arg has no effect without slurm.")
     jobs = plan(names, chosen.grid, chosen.seeds, values, folder)
     cluster = Cluster(folder, chosen.slurm_arg) if chosen.slurm else None
-    with claimed(folder):
+    with locked(folder):
         missing = [job for job in jobs if not job.finished]
         follow(jobs, cluster.follow(missing) if cluster else locally(missing, chosen.jobs), progress)
     return outcome(jobs)
@@ -75,16 +74,3 @@ def follow(jobs: list[Job], running: Generator[list[Job], None, None], progress:
                 show(steps, f"{len(done)} of {len(jobs)} runs, {len(watched)} under way")
         budgets = [job.budget for job in jobs if job.finished]
         show(sum(budgets), f"{len(budgets)} of {len(jobs)} runs")
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UsageError(f"Another process is working in {folder}. Stop it, or use another folder.") from error
-    except OSError as error:
-        raise UsageError(f"Cannot write {folder}: {error.strerror}. Choose another folder.") from error
-    with held:
-        yield

@@ -14,10 +14,10 @@ from neural_voql.experiments.reports.statistics import chance_of_beating
 from neural_voql.experiments.sweeps.jobs import checked, first_seed
 from neural_voql.experiments.sweeps.local import interleaved
 from neural_voql.experiments.sweeps.settings import TuneSettings
-from neural_voql.experiments.sweeps.sweep import claimed, follow, locally, outcome, width
+from neural_voql.experiments.sweeps.sweep import follow, locally, outcome, width
 from neural_voql.experiments.sweeps.trials import RANGES, Trials, evaluations
 from neural_voql.imports import extra
-from neural_voql.runs.files import slug, write_output
+from neural_voql.runs.files import locked, slug, write_output
 from neural_voql.runs.launch import new_run
 from neural_voql.runs.progress import progress_bar
 
@@ -69,7 +69,7 @@ def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **s
         raise UsageError(f"All that tune would search is given already: {', '.join(RANGES[form])}. Leave one out.")
     fixed, defaults = fixed | {"agent": config.run.agent}, {name: getattr(config.agent, name) for name in ranges}
     seeds = range(first_seed(fixed), first_seed(fixed) + chosen.seeds)
-    with claimed(folder):
+    with locked(folder):
         trials = Trials(folder, fixed, defaults, ranges, seeds)
         tasks = (trials.another() for _ in range(len(trials.ended()), chosen.trials))
         with (

@@ -13,8 +13,11 @@ from unittest import mock
 
 import gymnasium as gym
 from harness import Record, arguments, number, publish, run_all, table
+from scale import make
 
 import neural_voql as nv
+from neural_voql.runs.environments import make_env
+from neural_voql.runs.settings import RunSettings
 
 SIZES = {"small": ("FrozenLake8x8-v1", 2000), "large": ("Hopper-v5", 2000)}
 """Neither task had a part in choosing any default."""
@@ -27,7 +30,10 @@ LEARNERS = [
     ),
     {"agent": "psrl"},
 ]
+PICTURES = {"small": ("MinAtar/Freeway-v1", 1000), "large": ("ale_py:ALE/Pong-v5", 300)}
+"""For `cnn`, with episodes cut short. Pong is as it comes, with 210 × 160 × 3 values."""
 LONG_STEPS = 100_000
+PRODUCTS = {"aten::mm", "aten::addmm", "aten::bmm", "aten::mkldnn_convolution", "aten::convolution_backward"}
 
 
 class Waiting(gym.Wrapper):
@@ -55,10 +61,13 @@ def command(*words: object, **settings: object) -> float:
 
 
 def training(task: str, steps: int, settings: Record) -> Record:
+    arguments = {"max_episode_steps": 100} if settings.get("network") == "cnn" else {}
+    env = make_env(RunSettings(env=task, env_arg=arguments))
+    flags = [f"--env-arg={name}={value}" for name, value in arguments.items()]
     chosen = {name: value for name, value in settings.items() if name != "agent"}
     algorithm, _ = getattr(nv, settings["agent"].upper()), nv.train
-    in_python = seconds(lambda: nv.train(algorithm(gym.make(task), **chosen), gym.make(task), steps))
-    return {"command": command("train", task, steps=steps, out="run", **settings), "python": in_python}
+    in_python = seconds(lambda: nv.train(algorithm(env, **chosen), env, steps))
+    return {"command": command("train", task, *flags, steps=steps, out="run", **settings), "python": in_python}
 
 
 def afterwards(task: str, steps: int, copies: int) -> Record:
@@ -115,6 +124,29 @@ def waiting(count: int, steps: int) -> Record:
     return {"rate": steps / seconds(lambda: nv.train(agent, env, steps))}
 
 
+def updating(task: str, device: str, count: int) -> Record:
+    """Seconds for one update, and for the matrix products and convolutions in it, as the profiler has them."""
+    import torch
+
+    from neural_voql.devices import working_on
+
+    env = make(task)
+    agent = nv.VOQL(env, device=device, warmup=1000)
+    nv.train(agent, env, 1000)
+
+    def work() -> None:
+        with working_on(agent.device):
+            for _ in range(count):
+                agent.learner.update()
+            agent.learner.oracle.network.require_finite()  # Waits for the device.
+
+    whole = min(seconds(work) for _ in range(3))
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        work()
+    products = sum(event.self_cpu_time_total for event in profile.key_averages() if event.key in PRODUCTS)
+    return {"whole": whole / count, "products": products / 1e6 / count if device == "cpu" else None}
+
+
 def measure(kind: str, **job: Any) -> Record:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         return globals()[kind](**job)
@@ -127,8 +159,11 @@ def alone(options: argparse.Namespace, kind: Callable, **job: Any) -> Record:
 
 def features(options: argparse.Namespace) -> Iterator[str]:
     rows = []
-    for settings in LEARNERS:
-        found = (alone(options, training, task=task, steps=steps, settings=settings) for task, steps in SIZES.values())
+    for settings, sizes in [
+        *((learner, SIZES) for learner in LEARNERS),
+        ({"agent": "voql", "network": "cnn"}, PICTURES),
+    ]:
+        found = (alone(options, training, task=task, steps=steps, settings=settings) for task, steps in sizes.values())
         times = [number(record[way]) for record in found for way in ("command", "python")]
         rows.append([f"train: {', '.join(settings.values())}", *times])
     runs = [
@@ -138,6 +173,19 @@ def features(options: argparse.Namespace) -> Iterator[str]:
     rows += [[name, *(number(value) for run in runs for value in run["times"][name])] for name in runs[0]["times"]]
     rows.append(["saving, as a share of training", *(text for run in runs for text in ("", f"{run['saving']:.1%}"))])
     yield table("Seconds", ["feature", "small: command", "Python", "large: command", "Python"], rows)
+
+
+def updates(options: argparse.Namespace) -> Iterator[str]:
+    import torch
+
+    rows = []
+    for task, count in (("Acrobot-v1", 50), ("MinAtar/Breakout-v1", 10), ("ALE/Breakout-v5", 4)):
+        for device in ("cpu", "cuda")[: 1 + torch.cuda.is_available()]:
+            found = alone(options, updating, task=task, device=device, count=count)
+            whole, products = found["whole"], found["products"]
+            share = [number(1000 * products), f"{whole / products:.1f}x"] if products else ["", ""]
+            rows.append([task, device, number(1000 * whole), *share])
+    yield table("One update", ["task", "device", "ms", "its products alone", "ratio"], rows)
 
 
 def parallel(options: argparse.Namespace) -> Iterator[str]:
@@ -152,7 +200,7 @@ def parallel(options: argparse.Namespace) -> Iterator[str]:
 
 
 def main() -> None:
-    parts = {"features": features, "parallel": parallel}
+    parts = {"features": features, "updates": updates, "parallel": parallel}
     options = arguments(__doc__, "timings", parts)
     publish([text for part in options.parts for text in parts[part](options)], options)
 

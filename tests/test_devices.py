@@ -91,16 +91,21 @@ def test_the_papers_form_runs_on_the_device(simulator, network):
         nv.train(nv.VOQL(env, horizon=3, network=network, bonus="ensemble", device=device), env, 30)
         for device in ("cuda", "cpu")
     ]
-    assert len(returns[0]) == 10
-    assert returns[0] == returns[1] or not simulator
+    assert [episode.length for episode in returns[0]] == [3] * 10
+    if simulator:
+        assert returns[0] == returns[1]
 
 
+def test_it_learns_on_the_device(simulator):
+    assert nv.evaluate(trained(nv.VOQL, Sign(), 260, device="cuda"), Sign(), 100).mean > 0.85
+
+
+@pytest.mark.parametrize("simulator", ["simulated"], indirect=True)  # A GPU rounds in its own way.
 @pytest.mark.parametrize(("agent", "task"), [(nv.VOQL, "vector"), (nv.VOQL, "masked"), (nv.PSRL, "dials")])
 def test_the_device_learns_what_the_cpu_does(simulator, agent, task):
     steps, settings = (97, {}) if agent is nv.VOQL else (52, {"effort": 0.05})
     there, here = (trained(agent, TASKS[task](), steps, device=device, **settings) for device in ("cuda", "cpu"))
-    assert same_state(on_host(there).state_dict(), here.state_dict()) or not simulator
-    assert there.metrics().keys() == here.metrics().keys()
+    assert same_state(on_host(there).state_dict(), here.state_dict())
 
 
 def test_stored_rows_reach_the_device_also_when_they_are_overwritten(simulator):

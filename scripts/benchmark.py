@@ -52,10 +52,9 @@ def jobs(options: argparse.Namespace) -> Iterator[Record]:
             if "weights" in options.parts:
                 rows.append(("unweighted", False))
             if "noise" in options.parts and task in NOISY_TASKS:
-                rows += [
-                    ("VOQL", True),
-                    *[("unweighted", True)] * (seed in seeds(options, 5)),
-                ]  # Those rarely end early.
+                rows.append(("VOQL", True))
+                if seed in seeds(options, 5):  # These rarely end early, so they take minutes.
+                    rows.append(("unweighted", True))
             for learner, noisy in rows:
                 to_the_end = learner == "VOQL" and not noisy and seed in seeds(options, FULL_RUNS)
                 yield {"task": task, "learner": learner, "seed": seed, "noisy": noisy, "to_the_end": to_the_end}

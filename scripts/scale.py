@@ -52,10 +52,8 @@ def long_runs(options: argparse.Namespace) -> Iterator[str]:
     rows = []
     for name in [name for name in LONG_RUNS if name in options.parts]:
         (run,) = run_all(measure, [LONG_RUNS[name] | {"seed": options.first_seed}], options)  # In a new process.
-        learner, (_, second, *_, last) = (
-            ", ".join([run["agent"], *map("{0[0]}={0[1]}".format, run["settings"].items())]),
-            run["ms"],
-        )
+        learner = ", ".join([run["agent"], *(f"{key}={value}" for key, value in run["settings"].items())])
+        _, second, *_, last = run["ms"]
         rows.append(
             [run["task"], learner, *map(number, (run["steps"], second, last, last / second, run["MB"], run["return"]))]
         )

@@ -141,6 +141,7 @@ def load(folder: str | Path, best: bool = False, **parts: Any) -> Agent:
     given, or else on the run's own, or on the CPU if this machine lacks that.
     """
     run = RunFolder(folder)
-    if not has_device(vars(run.config(**parts).agent)["device"]):
-        parts.setdefault("device", "cpu")
-    return run.restore(run.config(**parts), best=best)[0]
+    config = run.config(**parts)
+    if "device" not in parts and not has_device(vars(config.agent)["device"]):
+        config = run.config(**parts, device="cpu")
+    return run.restore(config, best=best)[0]

@@ -26,7 +26,7 @@ FASTEST_PEER = {"CartPole-v1": "PPO", "Acrobot-v1": "PPO", "MountainCar-v0": "SB
 VARIANTS = {"VOQL": {}, "unweighted": {"weighted": False}}
 FULL_RUNS = 5
 """Seeds that train on past the target, for as many steps as the peer needs."""
-NOISY_TASKS, NOISY_STEPS = ("Acrobot-v1", "MountainCar-v0"), 25_000
+NOISY_TASKS, NOISY_STEPS = ("Acrobot-v1", "MountainCar-v0"), 40_000
 
 
 def measure(task: str, learner: str, seed: int, noisy: bool, to_the_end: bool) -> Record:

@@ -7,6 +7,7 @@ from toys import QUICK, Sign
 
 import neural_voql as nv
 from neural_voql.agents.voql.calibration import typical_size
+from neural_voql.agents.voql.values import BEST
 
 
 def test_typical_size_ignores_zeros_and_outliers():
@@ -18,7 +19,7 @@ def test_typical_size_ignores_zeros_and_outliers():
     ("task", "finite", "sparse", "holds"),
     [
         ("CartPole-v1", False, False, False),
-        ("MountainCar-v0", False, False, False),
+        ("MountainCar-v0", False, False, True),
         ("CliffWalking-v1", True, False, False),
         ("neural_voql/DeepSea-v0", True, True, False),
         ("neural_voql/CartpoleSwingup-v0", False, True, True),
@@ -32,6 +33,43 @@ def test_kinds_of_task(task, finite, sparse, holds):
     assert (found.finite, found.sparse, found.hold > 1) == (finite, sparse, holds)
 
 
+class Drift(gym.Env):
+    """Forty values that move slowly. With a `cue`, the first is instead a coin that is tossed at each step."""
+
+    observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (40,), np.float64), gym.spaces.Discrete(2)
+
+    def __init__(self, cue=False):
+        self.cue, self.time = cue, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self.time += 1
+        values = np.sin(self.time * np.linspace(0.02, 0.05, 40))
+        values[0] = self.np_random.integers(2) if self.cue else values[0]
+        return values, 1.0, False, False, {}
+
+
+@pytest.mark.parametrize(("cue", "hold"), [(False, 2), (True, 1)])
+def test_one_quick_value_rules_out_holding(cue, hold):
+    env = Drift(cue)
+    agent = nv.VOQL(env, updates=1)
+    nv.train(agent, env, 256)
+    assert agent.learner.calibration.hold == hold
+
+
+def test_single_and_held_steps_are_each_discounted_by_their_length():
+    """The warm-up's states come to be worth 1 / (1 − 0.8), and later ones 2 / (1 − 0.8²)."""
+    env = Drift()
+    agent = nv.VOQL(env, discount=0.8, weighted=False)
+    nv.train(agent, env, 800)
+    rows, _, backup = agent.learner.update()
+    steps, targets = agent.learner.experience.rows["steps"][rows], backup.regression.targets[:, BEST].numpy()
+    assert [np.median(targets[steps == length]) for length in (1, 2)] == pytest.approx([5, 5.56], abs=0.1)
+
+
 def test_a_held_action_is_one_transition_that_ends_with_the_episode():
     agent, actions = nv.VOQL(Sign(), hold=3), []
     for step in range(1, 8):
@@ -40,7 +78,7 @@ def test_a_held_action_is_one_transition_that_ends_with_the_episode():
     rows = agent.learner.experience.rows
     assert (agent.steps, agent.episodes) == (7, 1)
     assert actions == np.repeat(rows["action"], [3, 3, 1]).tolist()
-    assert rows["reward"].tolist() == [6, 15, 7]
+    assert (rows["reward"].tolist(), rows["steps"].tolist()) == ([6, 15, 7], [3, 3, 1])
     assert agent.learner.experience.points(rows["after"]).raw[:, 0].tolist() == [3, 6, 7]
     assert (rows["gap"].tolist(), rows["continues"].tolist()) == ([0, 1, 1], [True, True, False])
 

@@ -57,9 +57,9 @@ def test_mlp_fits_what_a_line_cannot(data):
 def test_axes_turn_to_the_eigenvectors_of_the_gradients():
     axes, slanted = Axes(2), torch.tensor([[0.6, -0.8], [0.8, 0.6]])
     for _ in range(12):
-        axes.gather(slanted * torch.tensor([3.0, 1.0]))
+        axes.gather(slanted.T * torch.tensor([[3.0], [1.0]]))
         before, change = axes.basis, axes.turn()
-        assert_close(axes.basis @ change, before)
+        assert_close(before @ change, axes.basis)
     assert_close((axes.basis.T @ slanted).abs(), torch.eye(2), atol=1e-4, rtol=0)
 
 

@@ -164,9 +164,9 @@ def test_a_later_format_is_refused(tmp_path):
     path = tmp_path / "checkpoint.safetensors"
     with safe_open(path, "pt") as file:
         header = file.metadata()
-    assert header["format"] == "3"
-    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header | {"format": "4"})
-    with pytest.raises(nv.UsageError, match=r"format 4.*Upgrade"):
+    assert header["format"] == "4"
+    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header | {"format": "5"})
+    with pytest.raises(nv.UsageError, match=r"format 5.*Upgrade"):
         nv.load(tmp_path)
 
 

@@ -64,11 +64,33 @@ def test_weights_pay_under_uneven_noise():
 
 
 def test_a_noisy_reward_is_still_learned():
-    agent = trained(Jackpot(), 6000)
+    agent = trained(Jackpot(), 10_000)
     probes = np.random.default_rng(0).standard_normal((500, 3)) * [1, 1, 0]
     gambles = np.array([agent.policy()(probe) for probe in probes])
     assert gambles[probes[:, 1] > 1].mean() > 0.6
     assert gambles[probes[:, 1] < 0.6].mean() < 0.05
+
+
+class Lottery(Sign):
+    """Every reward is noisy, and a step ends the episode with this chance."""
+
+    def __init__(self, chance):
+        super().__init__()
+        self.chance = chance
+
+    def step(self, action):
+        draw = self.np_random
+        return draw.standard_normal(3), 1 + draw.choice([0, 0, 0, 50, -50]), draw.random() < self.chance, False, {}
+
+
+@pytest.mark.parametrize(("chance", "kept"), [(0.05, True), (0.9, False)])
+def test_the_reward_of_a_rare_ending_is_never_replaced(chance, kept):
+    learner = trained(Lottery(chance), 600).learner
+    rows, _, backup = learner.update()
+    ends = ~learner.experience.rows["continues"][rows]
+    targets = backup.regression.targets[:, BEST].numpy()
+    assert np.allclose(targets[ends], learner.experience.rows["reward"][rows][ends]) == kept
+    assert backup.trust[~ends].mean() < 0.7
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ from neural_voql.regression.noise import noise_level, noise_variance
 
 _RANGE_TERM, _USUAL_TERM, _GAP_TERM, _WIDTH_TERM = 0.0625, 2.0, 0.25, 1.0  # The multipliers of Eq. 4 and Eq. 12.
 # How hard each of `OUTPUTS` pulls on the shared features.
-_IMPORTANCE = (1.0, 0.015, 0.005, 0.005, 0.05, 0.15, 0.15)
+_IMPORTANCE = (1.0, 0.005, 0.002, 0.002, 0.1, 0.1, 0.15)
 _FINITE_IMPORTANCE = (1.0, 1.0, 0.1, 0.1, 0.0, 0.0, 0.0)
 
 
@@ -41,24 +41,29 @@ class Backup:
     """σ̄ of each row."""
     noise: Tensor | float = 0.0
     """In a finite task, the largest estimated σ of any row, before any bound or floor."""
+    trust: Tensor | float = 1.0
+    """How much of each observed reward its target keeps."""
 
 
-def sampled_backup(batch: Segments, values: Values, scales: Scales, trace: float, weighted: bool) -> Backup:
+def sampled_backup(batch: Segments, values: Values, scales: Scales, hold: int, trace: float, weighted: bool) -> Backup:
     """For observations that do not repeat: the noise of the reward and that of the whole target are both learned."""
-    alpha = scales.alpha
+    alpha, reward_alpha = scales.alpha, scales.reward_alpha
     outputs, bonuses, estimates = values.at(batch.here, batch.actions)
     after = values.peaks[batch.after]
-    discounts = (scales.discount * batch.continues)[..., None]
+    # Some actions, such as the warm-up's, lasted less than the usual hold. They cost less, and so must gain less.
+    discounts = (scales.discount ** (batch.steps / hold) * batch.continues)[..., None]
 
     variance = noise_variance(outputs[..., NOISE], alpha)
     sigma = _sigma(variance, estimates, bonuses, scales, weighted)
     weights, trust = eq.weight(sigma, alpha), torch.ones_like(sigma)
     if weighted:
-        trust = eq.reward_trust(noise_variance(outputs[..., REWARD_NOISE], alpha), alpha)
+        trust = eq.reward_trust(noise_variance(outputs[..., REWARD_NOISE], reward_alpha), reward_alpha)
+    ordinary = eq.is_ordinary(batch.continues)
+    trust = trust.where(ordinary, 1)
     rewards = eq.trusted_reward(batch.rewards, outputs[..., REWARD], trust)
 
     # A trace is cut on entering a noisier row, so that calm rows do not inherit its noise.
-    traces = trace * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
+    traces = trace**hold * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
     traces *= eq.greediness(values.peaks[batch.here, F1] - estimates[..., F1])
     added = estimates - as_fits(outputs.mT).mT
     returns = lambda_returns(rewards[..., None], discounts, after, added, traces[..., None])
@@ -66,7 +71,7 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, trace: float
     noises = (
         noise_level(residuals, alpha),
         batch.rewards,
-        noise_level(batch.rewards - outputs[..., REWARD], alpha),
+        noise_level(batch.rewards - outputs[..., REWARD], reward_alpha),
     )
 
     equal = torch.ones_like(weights)
@@ -74,12 +79,14 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, trace: float
         batch.here.flatten(),
         batch.actions.flatten(0, 1),
         targets=torch.cat([as_outputs(returns), torch.stack(noises, dim=2)], dim=2).flatten(0, 1),
-        weights=torch.stack([weights, weights, equal, equal, equal, trust, equal], dim=2).flatten(0, 1),
+        weights=torch.stack([weights, weights, equal, equal, equal, trust * ordinary, equal * ordinary], dim=2).flatten(
+            0, 1
+        ),
         fitted=outputs.flatten(0, 1),
         importance=sent([size * (weighted or k < ESTIMATES) for k, size in enumerate(_IMPORTANCE)]),
-        resolution=_resolution(alpha),
+        resolution=_resolution(scales),
     )
-    return Backup(regression, sigma.flatten())
+    return Backup(regression, sigma.flatten(), trust=trust.flatten())
 
 
 def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool, aliased: bool) -> Backup:
@@ -107,7 +114,7 @@ def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool,
         weights=torch.ones(len(targets), len(OUTPUTS)),
         fitted=outputs,
         importance=sent(_FINITE_IMPORTANCE),
-        resolution=_resolution(scales.alpha),
+        resolution=_resolution(scales),
     )
     return Backup(regression, _sigma(variance, estimates, bonuses, scales, weighted), estimate.max().sqrt())
 
@@ -120,6 +127,6 @@ def _sigma(variance: Tensor, estimates: Tensor, bonuses: Tensor, scales: Scales,
     return eq.sigma_bar(variance, gap_per_step, bonuses[..., 0], alpha, _GAP_TERM * alpha, _WIDTH_TERM * alpha)
 
 
-def _resolution(alpha: float) -> Tensor:
+def _resolution(scales: Scales) -> Tensor:
     """On a task without noise the last three targets are nearly constant, and should then ask nothing of the trunk."""
-    return sent([alpha / 100] * ESTIMATES + [1, alpha, 1])
+    return sent([scales.alpha / 100] * ESTIMATES + [1, scales.reward_alpha, 1])

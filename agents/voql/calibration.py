@@ -12,6 +12,7 @@ _SPARSE_ZEROS = 0.2  # The share of the warm-up's rewards that are zero, at leas
 _RARE_ZEROS = 0.95
 _PRIZE = 15.0  # An unseen reward is taken to be this many times the mean cost of a random action.
 _STRIDE, _LONGEST_HOLD = 0.4, 6  # A held action should move the standardised observation this far.
+_SLOW, _MOST_STEPS = 0.25, 2 / 3  # In a slow task, no standardised value moves this far in that share of the steps.
 _FEW_REPEATS = 0.95
 _MANY_PAIRS, _MANY_PRIZES, _LARGE_PICTURE, _NETWORK_PAIRS = 1024, 32, 4096, 4096
 
@@ -22,11 +23,18 @@ def typical_size(rewards: np.ndarray) -> float:
     return float(np.median(sizes)) if len(sizes) else 0.0
 
 
-def natural_hold(experience: Experience) -> int:
-    """The steps that an observation needs to move noticeably; 1 if observations repeat, as on a grid."""
+def natural_hold(experience: Experience, sparse: bool) -> int:
+    """The steps that an observation needs to move noticeably; 1 if observations repeat, as on a grid.
+
+    Where one step changes little, actions barely differ in value, and half of the decisions teach as much as all.
+    Unless the task is `sparse`, fine control may matter: no more than two steps are joined, and only if no value of
+    the observation is quick, since that one could be a cue to act on.
+    """
     if len(experience.sights) < _FEW_REPEATS * len(experience.rows):
         return 1
     change = experience.points(experience.rows["after"]).x - experience.points(experience.rows["here"]).x
+    if not sparse:
+        return 2 if float(change.abs().amax(1).quantile(_MOST_STEPS)) < _SLOW else 1
     stride = float(change.square().mean(1).sqrt().median())
     return max(round(_STRIDE / max(stride, _STRIDE / _LONGEST_HOLD)), 1)
 
@@ -46,9 +54,10 @@ class Calibration(Stateful):
 
     @property
     def scales(self) -> Scales:
-        # Held actions get up to twice the horizon, in steps: the prize that they are after is far away.
-        facts = self.unit or 1.0, self.lowest, self.highest, self.settings.discount ** ((1 + self.hold) / 2)
-        return finite_scales(*facts, self.noise) if self.finite else continuous_scales(*facts)
+        # A sparse task's held actions get up to twice the horizon: the prize that they are after is far away.
+        steps = (1 + self.hold) / 2 if self.sparse else self.hold
+        facts = self.unit or 1.0, self.lowest, self.highest, self.settings.discount**steps
+        return finite_scales(*facts, self.noise) if self.finite else continuous_scales(*facts, self.sparse)
 
     def note(self, reward: float) -> None:
         self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)
@@ -60,9 +69,11 @@ class Calibration(Stateful):
     def measure(self, experience: Experience) -> None:
         experience.restandardise()
         rewards = experience.rows["reward"]
-        if not self.measured_at and self.highest == 0 and np.mean(rewards == 0) >= _SPARSE_ZEROS:
-            hold = self.settings.hold or natural_hold(experience)
-            self.sparse, self.prize, self.hold = True, -_PRIZE * float(rewards.mean()) * hold / self.hold, hold
+        if not self.measured_at:
+            self.sparse = self.highest == 0 and bool(np.mean(rewards == 0) >= _SPARSE_ZEROS)
+            hold = self.settings.hold or natural_hold(experience, self.sparse)
+            self.prize = -_PRIZE * float(rewards.mean()) * hold / self.hold if self.sparse else 0.0
+            self.hold = hold
         self.measured_at, self.signs, self.finite = experience.added, self._signs(), experience.repeats
         if self.sparse and not self.finite:
             self.unit = max(self.prize, typical_size(rewards[rewards > 0])) or typical_size(rewards)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from neural_voql.devices import Array
 
-_GAPS = 3.0
+_GAPS, _RARE = 3.0, 0.25
 
 
 def optimistic(fit: Array, b1: Array, ceiling: float) -> Array:
@@ -63,6 +63,14 @@ def greediness(gaps: Tensor) -> Tensor:
 def reward_trust(variance: Tensor, alpha: float) -> Tensor:
     """The weight of a reward with this variance. Squared, since a fitted `noise_level` understates large noise."""
     return weight(variance.sqrt(), alpha).square()
+
+
+def is_ordinary(continues: Tensor) -> Tensor:
+    """Whether a reward is fitted, and so may be replaced. Where endings are rare, theirs are taken as they come.
+
+    Such a reward is often a prize, which would pass for noise among its neighbours and be smoothed away.
+    """
+    return continues | (continues.float().mean() < 1 - _RARE)
 
 
 def trusted_reward(reward: Tensor, fitted: Tensor, trust: Tensor) -> Tensor:

@@ -50,10 +50,9 @@ class Learner(Stateful):
         found = estimates_of(fetched(outputs), fetched(widths) * self.optimism.size, self.calibration.scales)
         return found if forbidden is None else np.where(forbidden[:, None], -np.inf, found)
 
-    def learn(self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int) -> bool:
-        """Store a transition, and say whether a refit followed."""
+    def learn(self, reward: float) -> bool:
+        """Take note of the transition that was just stored, and say whether a refit followed."""
         experience, calibration = self.experience, self.calibration
-        experience.add(here, action, reward, after, terminated, gap)
         calibration.note(reward)
         if not refit_is_due(self.settings, experience.added, self.fitted_at, calibration):
             return False
@@ -71,7 +70,7 @@ class Learner(Stateful):
         batch = self.experience.segments(self.rng, _SEGMENT, count, self._newest())
         self.oracle.admit(batch.points, finite=False)
         values = self._values(batch.points, batch.forbidden, self.optimism(batch.points))
-        backup = sampled_backup(batch, values, calibration.scales, settings.trace**calibration.hold, settings.weighted)
+        backup = sampled_backup(batch, values, calibration.scales, calibration.hold, settings.trace, settings.weighted)
         self.oracle.fit(batch.points, backup.regression, settings.updates)
         return batch.rows.ravel(), values, backup
 

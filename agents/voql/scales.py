@@ -8,7 +8,8 @@ from torch import Tensor
 
 from neural_voql.agents.voql.equations import weight
 
-_FLOOR, _RADIUS, _PRIOR = 1.5, 0.4, 3.0
+_DENSE, _SPARSE = (2.5, 0.1, 1.8), (1.5, 0.4, 3.0)  # α, β₁ and the prior, where α and the prior are in units.
+_REWARD_FLOOR = 1.5
 _FINITE_FLOOR, _FINITE_RADIUS, _FINITE_PRIOR, _NOISE_PRIOR = 0.1, 2.0, 10.0, 30.0
 _SECOND_RADIUS = 1.5
 _PRECISION = 1e-4
@@ -28,6 +29,8 @@ class Scales:
     """The one σ̄ that an unweighted regression has to assume for every row."""
     floor: float = 0.0
     ceiling: float = 0.0
+    reward_alpha: float = 1.0
+    """α for a reward alone. A whole target also holds the errors of the next value, which should not pass for noise."""
 
     def evidence(self, sigma: Tensor) -> Tensor:
         """The weights that a bonus takes for rows of noise `sigma`: VOQL's own for b₁, and equal ones for b₂."""
@@ -36,13 +39,16 @@ class Scales:
 
 
 @lru_cache
-def continuous_scales(unit: float, lowest: float, highest: float, discount: float) -> Scales:
+def continuous_scales(unit: float, lowest: float, highest: float, discount: float, sparse: bool) -> Scales:
     """From the typical reward and the extreme ones.
 
     The network generalises much further than any width shows, so the bonus is kept to the size of a few rewards.
+    It is larger, and lasts longer, in a `sparse` task, where nothing else explores.
     """
-    alpha, prior, horizon = _FLOOR * unit, _PRIOR * unit, 1 / (1 - discount)
-    return Scales(discount, alpha, _RADIUS, prior, alpha, (lowest - prior) * horizon, (highest + prior) * horizon)
+    floor, radius, units = _SPARSE if sparse else _DENSE
+    alpha, prior, horizon = floor * unit, units * unit, 1 / (1 - discount)
+    limits = (lowest - prior) * horizon, (highest + prior) * horizon
+    return Scales(discount, alpha, radius, prior, alpha, *limits, _REWARD_FLOOR * unit)
 
 
 @lru_cache
@@ -56,4 +62,4 @@ def finite_scales(unit: float, lowest: float, highest: float, discount: float, n
     prior = max(_FINITE_PRIOR * unit * horizon, 2 * highest, -2 * lowest, _NOISE_PRIOR * noise)
     alpha = max(_FINITE_FLOOR * unit, _PRECISION * prior)  # Keeps the weights within what float64 can solve.
     limits = lowest * horizon - prior, highest * horizon + prior
-    return Scales(discount, alpha, _FINITE_RADIUS, prior, max(alpha, noise), *limits)
+    return Scales(discount, alpha, _FINITE_RADIUS, prior, max(alpha, noise), *limits, alpha)

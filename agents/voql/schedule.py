@@ -12,7 +12,8 @@ _DITHER_ROWS, _LEAST_DITHER = 15_000, 0.2
 
 
 def training(settings: VOQLSettings) -> Training:
-    return Training(settings.learning_rate, settings.weight_decay, settings.batch_size, rotates=True, averaged=50)
+    given = settings.learning_rate, settings.weight_decay, settings.batch_size
+    return Training(*given, rotates=True, momentum=0.8, full_rate_fits=200, least_share=1 / 6, averaged=100)
 
 
 def refit_is_due(settings: VOQLSettings, rows: int, fitted_at: int, calibration: Calibration) -> bool:

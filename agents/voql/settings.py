@@ -8,6 +8,7 @@ from neural_voql.settings import setting
 
 _STATIONARY = ("discount", "dither", "hold", "warmup", "refit_every", "trace")
 _EPISODIC = ("constants", "episodes", "delta", "return_bound", "action_features")
+_FORMER_TRACES = 0.85, 0.9  # A config.toml lists every setting, so those of formats 2 and 3 have these defaults.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,16 +17,14 @@ class VOQLSettings(AgentSettings):
     optimism: float = setting(1.0, "multiplies every bonus", high=1e6)
     switch: float = setting(2.0, "act on f2 once f2 - f1 exceeds this multiple of its mean")
     dither: float = setting(0.05, "chance that a step starts a run of one random action", high=1)
-    hold: int = setting(
-        0, "steps that a training action is held for; 0 infers it, and gives 1 unless rewards are sparse"
-    )
+    hold: int = setting(0, "steps that a training action is held for; 0 infers it from how fast observations move")
     warmup: int = setting(256, "random actions before the first fit", low=1)
     refit_every: int = setting(32, "actions between fits", low=1)
     updates: int = setting(5, "gradient steps in each fit", low=1, high=1024)
     batch_size: int = setting(128, "transitions in each gradient step", low=16, high=2**16)
-    learning_rate: float = setting(4e-3, "AdamW's rate", exclusive="low")
-    weight_decay: float = setting(0.03, "AdamW's decay")
-    trace: float = setting(0.9, "the lambda of multi-step targets; 0 gives the paper's one-step targets", high=1)
+    learning_rate: float = setting(6e-3, "AdamW's rate", exclusive="low")
+    weight_decay: float = setting(0.01, "AdamW's decay")
+    trace: float = setting(0.95, "the lambda of multi-step targets; 0 gives the paper's one-step targets", high=1)
     bins: int = setting(5, "evenly spaced levels for each continuous dimension of an action", low=2, high=1024)
     horizon: int = setting(0, "the paper's form, with one function for each of this many steps; 0 is off", high=1000)
     constants: str = setting("practical", "with a horizon: practical, or theory for the paper's Table 3")
@@ -37,7 +36,7 @@ class VOQLSettings(AgentSettings):
     def require_sense(self, horizon: int) -> None:
         """Refuse a setting that the chosen form would ignore."""
         defaults = {spec.name: [spec.default] for spec in fields(self)}
-        defaults["trace"].append(0.85)  # What the config.toml of a run folder of format 2 lists.
+        defaults["trace"] += _FORMER_TRACES
         for name in _STATIONARY if horizon else _EPISODIC:
             if getattr(self, name) not in defaults[name]:
                 raise UsageError(f"The setting {name} has no effect {'with' if horizon else 'without'} a horizon.")

@@ -87,8 +87,10 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         holds = not ended and episode.held < learner.calibration.hold
         if holds and self.senses.choices.allows(episode.action, after.forbidden):
             return False
-        earned, gap, episode.reward, episode.held = episode.reward, episode.link(experience.added), 0.0, 0
-        if learner.learn(episode.here, episode.action, earned, experience.slot(after), terminated, gap):
+        earned, gap = episode.reward, episode.link(experience.added)
+        experience.add(episode.here, episode.action, earned, experience.slot(after), terminated, gap, episode.held)
+        episode.reward, episode.held = 0.0, 0
+        if learner.learn(earned):
             for lane in self.lanes.values():
                 lane.novel = []
             return True

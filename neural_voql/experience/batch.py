@@ -25,6 +25,8 @@ class Segments:
     """False where the episode terminated. A time limit is no termination."""
     follows: Tensor
     """Whether a transition carries on from the one before it in the segment."""
+    steps: Tensor
+    """For how many steps of the environment the action was held."""
 
 
 @dataclass(frozen=True)

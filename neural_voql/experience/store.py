@@ -40,6 +40,7 @@ class Experience(Stateful):
             after=np.int64,
             continues=np.bool_,
             gap=np.int32,
+            steps=np.int32,
             sigma=np.float32,
         )
         self.tally = Tally(TALLY_LIMIT, action)
@@ -56,7 +57,10 @@ class Experience(Stateful):
     def points(self, slots: np.ndarray) -> Points:
         return self.sights.points(slots, self.scaler)
 
-    def add(self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int) -> None:
+    def add(
+        self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int, steps: int = 1
+    ) -> None:
+        """The action was held for `steps`, and `reward` is their sum."""
         follows = 0 < gap <= len(self.rows) and self.rows["after"][(self.added - gap) % self.capacity] == here
         self.delay = max(self.delay, self.added - int(self.sights.links.table["step"][here]))
         self.rows.put(
@@ -67,6 +71,7 @@ class Experience(Stateful):
             after=after,
             continues=not terminated,
             gap=gap * follows,
+            steps=steps,
             sigma=0,
         )
         self.added += 1
@@ -113,7 +118,8 @@ class Experience(Stateful):
         slots, (here, after) = _compact(self.rows["here"][rows], self.rows["after"][rows])
         action, reward, continues = self._columns(rows)
         points, forbidden = self.points(slots), self.sights.forbidden(slots)
-        return Segments(points, forbidden, rows, here, action, reward, after, continues, follows)
+        steps = sent(self.rows["steps"][rows])
+        return Segments(points, forbidden, rows, here, action, reward, after, continues, follows, steps)
 
     def transitions(self, rng: np.random.Generator, most: int, newest: int) -> Transitions:
         """All that are stored or, if that is over `most`, a sample with the `newest` and plenty of terminal ones."""

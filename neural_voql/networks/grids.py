@@ -9,6 +9,7 @@ from neural_voql.networks.mlp import mlp
 from neural_voql.spaces import Form, Grid
 
 _WIDTH = 128
+_PICTURES = 128  # More at once would not fit the CPU's cache.
 
 
 class GridReader(nn.Module):
@@ -31,6 +32,11 @@ class GridReader(nn.Module):
         self.join = nn.Sequential(nn.LazyLinear(_WIDTH), nn.ReLU()) if len(grids) > 1 or self.others else nn.Identity()
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if not self.training and inputs.is_cpu and not torch.compiler.is_compiling() and len(inputs) > _PICTURES:
+            return torch.cat([self._read(part) for part in inputs.split(_PICTURES)])
+        return self._read(inputs)
+
+    def _read(self, inputs: Tensor) -> Tensor:
         features = []
         for grid, reader in zip(self.grids, self.readers, strict=True):
             images = self._frames(inputs)[..., grid.columns].unflatten(2, grid.stored_shape)

@@ -4,19 +4,17 @@ import math
 
 from torch import Tensor, nn
 
-_FREQUENCY = 1.3
-
 
 class Sine(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x.sin()
 
 
-def mlp(shape: tuple[int, ...], width: int = 128) -> nn.Module:
+def mlp(shape: tuple[int, ...], width: int = 128, frequency: float = 1.0) -> nn.Module:
     """Two hidden layers. The first is sines, which fit fine detail far sooner than ReLUs."""
     (size,) = shape
     waves = nn.Linear(size, width)
-    nn.init.normal_(waves.weight, std=_FREQUENCY / math.sqrt(size))
+    nn.init.normal_(waves.weight, std=frequency / math.sqrt(size))
     nn.init.uniform_(waves.bias, -math.pi, math.pi)
     return nn.Sequential(waves, Sine(), nn.Linear(width, width), nn.LayerNorm(width), nn.ReLU(inplace=True))
 

@@ -16,7 +16,8 @@ from neural_voql.regression import NetworkFit, Regression, Training
 from neural_voql.spaces import Choices, Form
 from neural_voql.state import Stateful, normal
 
-_WIDTH, _TRAINING, _UPDATES = 64, Training(6e-3, 0.01, 128), 8
+_WIDTH, _FREQUENCY = 64, 1.3
+_TRAINING, _UPDATES = Training(6e-3, 0.01, 128), 8
 _STEPS, _TRACE = 16, 0.8
 _PATHS, _FEWEST_PATHS, _CANDIDATES = 64, 8, 1024  # Fewer paths are followed where each has many moves to try.
 _JITTER = 0.1  # Paths start this far from a given state, so that values are right beside the data too.
@@ -35,7 +36,7 @@ class FittedValues(Stateful):
 
     def __init__(self, size: int, moves: Moves, discount: float, rng: np.random.Generator) -> None:
         self.moves, self.discount, self.rng = moves, discount, rng
-        trunk, features = build(lambda shape: mlp(shape, _WIDTH), Form(size), rng)
+        trunk, features = build(lambda shape: mlp(shape, _WIDTH, _FREQUENCY), Form(size), rng)
         self.network = NetworkFit(trunk, features, 1, Choices((1,)), _TRAINING, rng)
         paths = min(max(_CANDIDATES // len(moves.changes), _FEWEST_PATHS), _PATHS)
         self.ends, self.alive = torch.zeros(paths, size), torch.zeros(paths)

@@ -9,18 +9,14 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from neural_voql.devices import current_device, sent
-from neural_voql.networks.grids import GridReader
 from neural_voql.regression.optimiser import Optimiser, Training
 from neural_voql.regression.problem import Regression
 from neural_voql.spaces import Choices
 from neural_voql.state import State, Stateful, torch_seeded_by
 
 _ADVANTAGE_GAIN = 0.5  # Differences between actions are small, so they learn slower and jitter less.
-_FULL_RATE_FITS, _LEAST_RATE = 400, 0.25
 _SCALE_RATE, _AVERAGE_RATE = 0.1, 0.15  # The share of the latest fit in each moving average.
-_AVERAGED_SHARE = 1 / 20
-_TINY = 1e-30
-_PICTURES = 128
+_AVERAGED_SHARE = 1 / 12
 
 
 class NetworkFit(Stateful):
@@ -66,7 +62,7 @@ class NetworkFit(Stateful):
 
     def fit(self, inputs: Tensor, problem: Regression, updates: int) -> None:
         self.fits += 1
-        shares = problem.weights / problem.weights.sum(0).clamp(min=_TINY)
+        shares = problem.shares
         self.offset += (shares * (problem.targets - problem.fitted)).sum(0)
         self._rescale(problem, shares)
 
@@ -106,7 +102,7 @@ class NetworkFit(Stateful):
         slope = (errors.mul_(weights)[:, :, None] * mix).flatten()
         # Passing `slope` to autograd would import a second's worth of the compiler.
         gradients = torch.autograd.grad(raw.flatten() @ slope, self.parameters, materialize_grads=True)
-        self.optimiser.step(self.vector, list(gradients), _annealing(self.fits))
+        self.optimiser.step(self.vector, list(gradients), self.training.share(self.fits))
 
     def _mix(self, actions: Tensor) -> Tensor:
         """What each raw output adds to the value of each action: advantages are centred within their groups."""
@@ -142,22 +138,9 @@ class NetworkFit(Stateful):
 
         def predict(inputs: Tensor) -> Tensor:
             with torch.no_grad():
-                return nn.functional.linear(_features(trunk, inputs), weight, bias).view(-1, *shape)
+                return nn.functional.linear(trunk(inputs), weight, bias).view(-1, *shape)
 
         return predict
-
-
-def _features(trunk: nn.Module, inputs: Tensor) -> Tensor:
-    """Many pictures at once would not fit the CPU's cache."""
-    pictures = isinstance(trunk, GridReader) and inputs.is_cpu and not torch.compiler.is_compiling()
-    if pictures and len(inputs) > _PICTURES:
-        return torch.cat([trunk(part) for part in inputs.split(_PICTURES)])
-    return trunk(inputs)
-
-
-def _annealing(fits: int) -> float:
-    """The share of the learning rate in use. It depends on no budget, so a run can be extended."""
-    return min(max((_FULL_RATE_FITS / fits) ** 0.5, _LEAST_RATE), 1)
 
 
 def _trained(module: nn.Module) -> list[nn.Parameter]:

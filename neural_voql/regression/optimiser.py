@@ -1,4 +1,4 @@
-"""AdamW on one vector of parameters, taken for each layer in the axes along which its gradients vary."""
+"""AdamW on one vector of parameters, taken for each layer in the axes along which its inputs vary."""
 
 from dataclasses import dataclass
 
@@ -21,13 +21,20 @@ class Training:
     weight_decay: float
     batch_size: int
     rotates: bool = False
-    """Whether to step in each layer's own axes. Such steps zigzag less, so they also get less momentum."""
+    """Whether to step in each layer's own axes, and slowly in layers that are too wide for that."""
+    momentum: float = 0.9
+    full_rate_fits: int = 400
+    least_share: float = 0.25
     averaged: int = 1
-    """A snapshot averages the last twentieth of all fits, up to this many, or the last 7 or so if that is more."""
+    """A snapshot averages the last twelfth of all fits, up to this many, or the last 7 or so if that is more."""
+
+    def share(self, fits: int) -> float:
+        """Of the learning rate, at that fit. It depends on no budget, so a run can be extended."""
+        return min(max((self.full_rate_fits / fits) ** 0.5, self.least_share), 1)
 
 
 class Axes(Stateful):
-    """Follows the eigenvectors of Σ G Gᵀ, for the gradients G of one layer."""
+    """Follows the eigenvectors of Σ Gᵀ G, for the gradients G of one layer, which have a column for each input."""
 
     saved = ("gram", "basis")
 
@@ -35,19 +42,19 @@ class Axes(Stateful):
         self.gram, self.basis = torch.zeros(size, size), torch.eye(size)
 
     def gather(self, gradient: Tensor) -> None:
-        self.gram.addmm_(gradient, gradient.T)
+        self.gram.addmm_(gradient.T, gradient)
 
     def turn(self) -> Tensor:
-        """One step of subspace iteration. Returns the matrix that takes old coordinates to new ones."""
+        """One step of subspace iteration. Returns the matrix that takes rows in the old coordinates to the new."""
         old, pulled = self.basis, self.gram @ self.basis / (self.gram.trace() + _TINY)
         self.basis = torch.linalg.qr(pulled.add_(old, alpha=1e-7)).Q.contiguous()
         self.gram *= _KEPT
-        return self.basis.T @ old
+        return old.T @ self.basis
 
 
 class Optimiser(Stateful):
     """A layer's inputs are strongly correlated, and Adam scales each weight alone. In the eigenvectors of the
-    gradients the weights are nearly independent, so the same steps go further (SOAP; Vyas et al., 2024).
+    gradients the weights are nearly independent, so the same steps go further (one-sided SOAP; Vyas et al., 2024).
     """
 
     saved = ("momentum", "energy", "steps", "count", "turns_at")
@@ -58,7 +65,7 @@ class Optimiser(Stateful):
         self.momentum, self.energy, self.steps = torch.zeros_like(vector), torch.zeros_like(vector), torch.zeros(())
         self.count, self.turns_at = 0, _FIRST_TURN  # `steps` again, where reading it would wait for the device.
         self.axes = {
-            index: (Axes(shape[0]), Axes(shape[1:].numel()))
+            index: Axes(shape[1:].numel())
             for index, shape in enumerate(shapes)
             if training.rotates and _FEWEST_INPUTS <= shape[1:].numel() <= _WIDEST and shape[0] <= _WIDEST
         }
@@ -74,46 +81,45 @@ class Optimiser(Stateful):
             self._adamw(vector, gradients, rate)
             return
         self._follow(gradients)
-        for index, (rows, columns) in self.axes.items():
-            gradients[index] = rows.basis.T @ gradients[index].flatten(1) @ columns.basis
+        for index, axes in self.axes.items():
+            gradients[index] = gradients[index].flatten(1) @ axes.basis
         self._adamw(self._change.zero_(), gradients, rate)
-        for index, (rows, columns) in self.axes.items():
-            torch.mm(rows.basis @ self._changes[index], columns.basis.T, out=self._changes[index])
-        vector.mul_(1 - rate * self.training.weight_decay).addcmul_(self._change, self._paces)
+        for index, axes in self.axes.items():
+            self._changes[index].copy_(self._changes[index] @ axes.basis.T)
+        vector.add_(vector, alpha=-rate * self.training.weight_decay).addcmul_(self._change, self._paces)
 
     def state_dict(self) -> State:
-        return super().state_dict() | {"axes": [side.state_dict() for side in self._sides()]}
+        return super().state_dict() | {"axes": [axes.state_dict() for axes in self.axes.values()]}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        for side, stored in zip(self._sides(), state["axes"], strict=True):
-            side.load_state_dict(stored)
+        for axes, stored in zip(self.axes.values(), state["axes"], strict=True):
+            axes.load_state_dict(stored)
 
     def _follow(self, gradients: list[Tensor]) -> None:
         if self.count % 2 == 0:
-            for index, (rows, columns) in self.axes.items():
-                rows.gather(gradients[index].flatten(1))
-                columns.gather(gradients[index].flatten(1).T)
+            for index, axes in self.axes.items():
+                axes.gather(gradients[index].flatten(1))
         if self.count >= self.turns_at:
             self.turns_at = self.count + min(self.count // 2, _LONGEST_WAIT)
             momenta, energies = self._layers(self.momentum), self._layers(self.energy)
-            for index, (rows, columns) in self.axes.items():
-                left, right = rows.turn(), columns.turn().T
-                momenta[index].copy_(left @ momenta[index] @ right)
-                energies[index].copy_(left.square() @ energies[index] @ right.square())
+            for index, axes in self.axes.items():
+                turn = axes.turn()
+                momenta[index].copy_(momenta[index] @ turn)
+                energies[index].copy_(energies[index] @ turn.square())
 
     def _adamw(self, vector: Tensor, gradients: list[Tensor], rate: float) -> None:
         # Building one of torch's optimisers would import a second's worth of the compiler.
         adamw(
             [vector],
-            [torch.cat([gradient.reshape(-1) for gradient in gradients])],
+            [torch.cat([gradient.flatten() for gradient in gradients])],
             [self.momentum],
             [self.energy],
             [],
             [self.steps],
             fused=True,
             amsgrad=False,
-            beta1=0.7 if self.training.rotates else 0.9,
+            beta1=self.training.momentum,
             beta2=0.99,
             lr=rate,
             weight_decay=self.training.weight_decay,
@@ -125,9 +131,6 @@ class Optimiser(Stateful):
         """Views of the matrices that have axes."""
         parts = vector.split([shape.numel() for shape in self.shapes])
         return {index: parts[index].view(self.shapes[index][0], -1) for index in self.axes}
-
-    def _sides(self) -> list[Axes]:
-        return [side for pair in self.axes.values() for side in pair]
 
 
 def _pace(inputs: int) -> float:

@@ -21,6 +21,11 @@ class Regression:
     resolution: Tensor
     """For each output, a spread of targets so small that it should not be magnified. Above zero."""
 
+    @property
+    def shares(self) -> Tensor:
+        """The weights, scaled to add up to 1 for each output that has any."""
+        return self.weights / self.weights.sum(0).clamp(min=1e-30)
+
     @staticmethod
     def plain(targets: Tensor, weights: Tensor, fitted: Tensor, importance: Tensor, resolution: Tensor) -> "Regression":
         """Row i is about input i, and the outputs have one column."""

@@ -1,5 +1,6 @@
 """Brings the state in a checkpoint of an earlier format up to the present one."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from neural_voql.state import State
 
 def migrate(state: State, stored_format: int, fresh: State) -> None:
     """In place. `fresh` is the state of a new agent with the same settings."""
-    for step in (_from_format_1, _from_format_2)[stored_format - 1 :]:
+    for step in (_from_format_1, _from_format_2, _from_format_3)[stored_format - 1 :]:
         step(state, fresh)
 
 
@@ -41,21 +42,34 @@ def _from_format_2(state: State, fresh: State) -> None:
         kept = {"bonus": "bonus", "rows": "bonus_at", "pairs": "bonus_pairs"}
         learner["optimism"] = {name: learner.pop(old) for name, old in kept.items()}
         learner["fitted_at"] = learner["experience"]["added"] if learner["calibration"]["measured_at"] else 0
-    _renew_networks(state["agent"], fresh)
+    for old, new in _parts(state["agent"], fresh, "trunk", "optimiser"):
+        if any(name.endswith(".places.0.weight") for name in new["trunk"].keys() - old["trunk"].keys()):
+            _renew_cnn(old, new)
+        moved = {name: old.pop(name) for name in ("momentum", "energy", "steps")}
+        old["optimiser"] = new["optimiser"] | moved | {"count": int(moved["steps"])}
 
 
-def _renew_networks(old: Any, fresh: Any) -> None:
+def _from_format_3(state: State, fresh: State) -> None:
+    """Format 3 took every action to last the usual hold, and its optimiser had axes for each layer's outputs too."""
+    hold = state["agent"].get("learner", {}).get("calibration", {}).get("hold", 1)
+    for old, _ in _parts(state["agent"], fresh, "rows", "tally"):
+        old["rows"]["steps"] = torch.full_like(old["rows"]["gap"], hold)
+    for old, new in _parts(state["agent"], fresh, "axes", "energy"):
+        if len(old["axes"]) > len(new["axes"]):
+            # The averages of recent gradients were kept in both sets of axes. They start anew, with their count.
+            old |= {name: new[name] for name in ("momentum", "energy", "steps")} | {"axes": old["axes"][1::2]}
+
+
+def _parts(old: Any, fresh: Any, *keys: str) -> Iterator[tuple[State, State]]:
+    """Each part of the fresh state that has these keys, after the part in the same place of the old one."""
     if isinstance(fresh, list):
         for pair in zip(old, fresh, strict=False):
-            _renew_networks(*pair)
-    elif isinstance(fresh, dict) and {"trunk", "optimiser"} <= fresh.keys():
-        if any(name.endswith(".places.0.weight") for name in fresh["trunk"].keys() - old["trunk"].keys()):
-            _renew_cnn(old, fresh)
-        moved = {name: old.pop(name) for name in ("momentum", "energy", "steps")}
-        old["optimiser"] = fresh["optimiser"] | moved | {"count": int(moved["steps"])}
+            yield from _parts(*pair, *keys)
+    elif isinstance(fresh, dict) and fresh.keys() >= set(keys):
+        yield old, fresh
     elif isinstance(fresh, dict):
         for name in fresh.keys() & old.keys():
-            _renew_networks(old[name], fresh[name])
+            yield from _parts(old[name], fresh[name], *keys)
 
 
 def _renew_cnn(old: State, fresh: State) -> None:

@@ -1,9 +1,9 @@
 """Standardises observations, so that their units and offsets do not matter."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from neural_voql.devices import sent
@@ -22,17 +22,18 @@ class Scaler(Stateful):
 
     def __init__(self, form: Form) -> None:
         self.form, self.mean, self.gain = form, np.zeros(form.size), np.ones(form.size)
-        self._sent: list[Tensor] = []
+        self._cast: dict[type, list[Any]] = {}
 
     def __call__(self, raw: np.ndarray | Tensor) -> Tensor:
-        # Images are many values, none of which needs double precision.
-        dtype = torch.float32 if self.form.frame_dtype.itemsize == 1 else torch.float64
-        self._sent = mean, gain = self._sent or [sent(part).to(dtype) for part in (self.mean, self.gain)]
-        return sent(raw).to(dtype, copy=True).sub_(mean).mul_(gain).float()
+        """An array is standardised before it is sent, which is quicker for the few rows that an agent acts on."""
+        mean, gain = self._terms(type(raw))
+        x = (raw.to(mean.dtype) if isinstance(raw, Tensor) else raw) - mean  # torch subtracts from no bool.
+        x *= gain
+        return sent(x).float()
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._sent = []
+        self._cast = {}
 
     def fit(self, observations: np.ndarray) -> None:
         mean = observations.mean(axis=0, dtype=np.float64)
@@ -49,7 +50,15 @@ class Scaler(Stateful):
             # Bring the mean square to 1, however many features are rare or constant.
             spread *= np.sqrt(np.mean(np.square(std / spread)))
             self.gain = 1 / spread
-        self.mean, self._sent = mean, []
+        self.mean, self._cast = mean, {}
+
+    def _terms(self, kind: type) -> list[Any]:
+        """The mean and the gain, as arrays or as tensors. Images are many values, and need no double precision."""
+        if kind not in self._cast:
+            dtype = np.float32 if self.form.frame_dtype.itemsize == 1 else np.float64
+            terms = [term.astype(dtype) for term in (self.mean, self.gain)]
+            self._cast[kind] = terms if kind is np.ndarray else [sent(term) for term in terms]
+        return self._cast[kind]
 
     def _share_within_channels(self, spread: np.ndarray) -> None:
         """Give all the pixels of a channel their largest spread, so that an object looks the same anywhere."""

@@ -17,10 +17,10 @@ from neural_voql.runs.tables import PROGRESS
 
 RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "stationary": {
-        "learning_rate": (5e-4, 1e-2),
+        "learning_rate": (1e-3, 1.5e-2),
         "optimism": (0.2, 5.0),
         "discount": (0.95, 0.998),
-        "trace": (0.5, 0.95),
+        "trace": (0.5, 1.0),
         "dither": (0.01, 0.2),
         "updates": (5, 20),
     },

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
-from neural_voql.devices import find_device, working_on
+from neural_voql.devices import HOST, find_device, working_on
 from neural_voql.errors import UsageError
 from neural_voql.spaces import Env, Senses, Sight, Task, checked_reward, reported
 from neural_voql.state import State, Stateful
@@ -61,6 +61,7 @@ class BaseAgent(Stateful, Generic[E]):
     name: ClassVar[str]
     saved: ClassVar[tuple[str, ...]] = ("steps", "episodes", "total_time", "rng")
     Episode: type[E]
+    settings: AgentSettings
 
     def __init__(self, env: Env | Task, settings: AgentSettings, bins: int, recalls: bool = False) -> None:
         self.task, self.seed, self.device = Task.of(env), settings.seed, find_device(settings.device)
@@ -147,6 +148,15 @@ class BaseAgent(Stateful, Generic[E]):
         """At most this many of the stored steps, evenly spaced."""
         with working_on(self.device):
             return self._trail(most)
+
+    def on_host(self) -> Self:
+        """The agent itself if it works on the CPU, or else a copy that does."""
+        if self.device == HOST:
+            return self
+        kind: Any = type(self)
+        twin = kind(self.task, **vars(self.settings) | {"device": "cpu"})
+        twin.load_state_dict(self.state_dict())
+        return twin
 
     def state_dict(self) -> State:
         return super().state_dict() | {"lanes": [[lane, episode.state_dict()] for lane, episode in self.lanes.items()]}

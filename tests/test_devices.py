@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from gymnasium import spaces
@@ -66,12 +67,6 @@ def no_waiting(simulator):
         torch.cuda.set_sync_debug_mode("default")
 
 
-def on_host(agent):
-    twin = type(agent)(agent.task, **vars(agent.settings) | {"device": "cpu"})
-    twin.load_state_dict(agent.state_dict())
-    return twin
-
-
 @pytest.mark.parametrize(("agent", "task", "settings"), CASES)
 def test_all_the_work_is_on_the_device(simulator, agent, task, settings):
     env = TASKS[task]()
@@ -105,7 +100,7 @@ def test_it_learns_on_the_device(simulator):
 def test_the_device_learns_what_the_cpu_does(simulator, agent, task):
     steps, settings = (97, {}) if agent is nv.VOQL else (52, {"effort": 0.05})
     there, here = (trained(agent, TASKS[task](), steps, device=device, **settings) for device in ("cuda", "cpu"))
-    assert same_state(on_host(there).state_dict(), here.state_dict())
+    assert same_state(there.on_host().state_dict(), here.state_dict())
 
 
 def test_stored_rows_reach_the_device_also_when_they_are_overwritten(simulator):
@@ -147,9 +142,16 @@ def test_a_checkpoint_moves_between_devices(simulator, tmp_path, agent, route):
     nv.train(learner, env, 70, tmp_path, eval_episodes=0)
     moved = nv.load(tmp_path, device=route[1])
     assert moved.device != learner.device
-    assert same_state(on_host(moved).state_dict(), on_host(learner).state_dict())
+    assert same_state(moved.on_host().state_dict(), learner.on_host().state_dict())
     assert main(["resume", str(tmp_path), "--steps", "97", "--device", route[1]]) == 0
     assert f'device = "{route[1]}"' in (tmp_path / "config.toml").read_text()
+
+
+def test_an_agent_on_the_device_is_exported(simulator, tmp_path):
+    agent = trained(nv.VOQL, Sign(), 260, device="cuda")
+    session = onnxruntime.InferenceSession(nv.export(agent, tmp_path / "policy.onnx").path)
+    observations = np.array([[2.0, 0, 0], [-2.0, 0, 0]])
+    assert session.run(None, {session.get_inputs()[0].name: observations})[0].tolist() == [1, 0]
 
 
 def test_the_bonus_of_the_manual_needs_no_word_of_devices(simulator, tmp_path):

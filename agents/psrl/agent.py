@@ -36,6 +36,7 @@ class PSRL(BaseAgent[PSRLEpisode]):
     name: ClassVar[str] = "psrl"
     saved = (*BaseAgent.saved, "experience", "continuous", "finite", "is_finite", "fitted_at", "must_draw", "draws")
     Episode = PSRLEpisode
+    settings: PSRLSettings
 
     def __init__(self, env: Env | Task, **settings: Any) -> None:
         self.settings = chosen = PSRLSettings.from_mapping(settings)

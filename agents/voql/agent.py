@@ -31,6 +31,7 @@ class VOQL(BaseAgent[E]):
     name: ClassVar[str] = "voql"
     saved = (*BaseAgent.saved, "switched_share")
     Settings: ClassVar[type[VOQLSettings]] = VOQLSettings
+    settings: VOQLSettings
 
     def __new__(cls, env: Env | Task | None = None, **settings: Any) -> "VOQL":
         if cls is not VOQL:

@@ -47,8 +47,7 @@ class Learner(Stateful):
         """`Values.estimates`, for acting. So few numbers are quicker as arrays."""
         points, forbidden = self.experience.seen(sights), forbidden_at(sights)
         outputs, widths = self.oracle.predict(points), self.bonus.width(points)
-        found = estimates_of(fetched(outputs), fetched(widths) * self.optimism.size, self.calibration.scales)
-        return found if forbidden is None else np.where(forbidden[:, None], -np.inf, found)
+        return estimates_of(fetched(outputs), fetched(widths) * self.optimism.size, self.calibration.scales, forbidden)
 
     def learn(self, reward: float) -> bool:
         """Take note of the transition that was just stored, and say whether a refit followed."""

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from neural_voql.agents.voql.equations import optimistic, overly_optimistic, overly_pessimistic
 from neural_voql.agents.voql.scales import Scales
-from neural_voql.devices import Array, sent
+from neural_voql.devices import Array
 from neural_voql.regression import at
-from neural_voql.spaces import Choices
+from neural_voql.spaces import Choices, masked
 
 OUTPUTS = ("best_guess", "optimistic", "overly_optimistic", "overly_pessimistic", "noise", "reward", "reward_noise")
 BEST, F1, F2, F_MINUS_2, NOISE, REWARD, REWARD_NOISE = range(len(OUTPUTS))
@@ -33,9 +33,7 @@ class Values:
 
     @staticmethod
     def of(outputs: Tensor, bonuses: Tensor, scales: Scales, choices: Choices, mask: np.ndarray | None) -> "Values":
-        estimates = estimates_of(outputs, bonuses, scales)
-        if mask is not None:
-            estimates.masked_fill_(sent(mask)[:, None], -torch.inf)
+        estimates = estimates_of(outputs, bonuses, scales, mask)
         return Values(outputs, bonuses, estimates, choices.peak(estimates))
 
     def at(self, here: Tensor, actions: Tensor) -> tuple[Tensor, ...]:
@@ -52,8 +50,8 @@ def with_bonuses(fits: Array, b1: Array, b2: Array, floor: float, ceiling: float
     return fits
 
 
-def estimates_of(outputs: Array, bonuses: Array, scales: Scales) -> Array:
-    return with_bonuses(as_fits(outputs), bonuses[:, 0], bonuses[:, 1], scales.floor, scales.ceiling)
+def estimates_of(outputs: Array, bonuses: Array, scales: Scales, mask: np.ndarray | None) -> Array:
+    return masked(with_bonuses(as_fits(outputs), bonuses[:, 0], bonuses[:, 1], scales.floor, scales.ceiling), mask)
 
 
 def as_fits(outputs: Array) -> Array:

@@ -35,7 +35,7 @@ class FourierFeatures(Stateful):
     def __init__(self, size: int, actions: int, rng: np.random.Generator) -> None:
         self.count = min(max(size, _FEWEST), _MOST, math.isqrt(_GRAM_VALUES // actions))
         self.frequencies = normal(rng, size if size <= _WIDEST else _SKETCH, self.count) * (FREQUENCY / math.sqrt(size))
-        self.signs = normal(np.random.default_rng(0), size).sign()
+        self.signs = normal(np.random.default_rng(0), size if size > _WIDEST else 0).sign()
         self.phases = sent(rng.uniform(0, math.tau, self.count)).float()
 
     def __call__(self, x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from neural_voql.spaces.encoding import Encoder, checked_reward, reported
 from neural_voql.spaces.form import Form, Grid
 from neural_voql.spaces.points import Points, fingerprint
 from neural_voql.spaces.scaling import Scaler
-from neural_voql.spaces.senses import Senses, Sight, forbidden_at
+from neural_voql.spaces.senses import Senses, Sight, forbidden_at, masked
 from neural_voql.spaces.task import Env, Task, single_spec
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "checked_reward",
     "fingerprint",
     "forbidden_at",
+    "masked",
     "reported",
     "single_spec",
 ]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from neural_voql.devices import Array, sent
 from neural_voql.errors import UsageError
 from neural_voql.spaces.actions import Actions
 from neural_voql.spaces.encoding import Encoder
@@ -29,6 +30,15 @@ def forbidden_at(sights: list[Sight]) -> np.ndarray | None:
     forbidden = np.zeros((len(sights), len(masks[min(masks)])), bool)
     forbidden[list(masks)] = list(masks.values())
     return forbidden
+
+
+def masked(values: Array, forbidden: np.ndarray | None) -> Array:
+    """Values of the shape (sights, k, columns), at −∞ in the columns that are forbidden at each sight."""
+    if forbidden is None:
+        return values
+    if isinstance(values, np.ndarray):
+        return np.where(forbidden[:, None], -np.inf, values)
+    return values.masked_fill(sent(forbidden)[:, None], -np.inf)
 
 
 class Senses:

@@ -14,7 +14,7 @@ from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import BEST, ESTIMATES, F2, F_MINUS_2, with_bonuses
 from neural_voql.errors import UsageError
 from neural_voql.experience.sights import Sights
-from neural_voql.spaces import Points, Scaler, Senses, Sight
+from neural_voql.spaces import Points, Scaler, Senses, Sight, forbidden_at, masked
 from neural_voql.state import State, Stateful
 
 G = ESTIMATES
@@ -78,14 +78,14 @@ class EpisodicLearner(Stateful):
         b1 = self.settings.optimism * (constants.radius1 * widths[:, 0] + luck) + constants.epsilon
         b2 = self.settings.optimism * constants.radius2 * widths[:, 1] + constants.epsilon
         values = with_bonuses(fits[:, :ESTIMATES].astype(np.float64), b1, b2, floor, ceiling=1)
-        return Estimates(fits, widths, values if forbidden is None else np.where(forbidden[:, None], -np.inf, values))
+        return Estimates(fits, widths, masked(values, forbidden))
 
     def estimates_at(self, h: int, sight: Sight) -> Estimates:
         point = Points.of(self.form.merged(sight.frames[None]), self.scaler)
         size = min(self.dimension, self.form.size)
         if self.strict and np.linalg.norm(point.raw.reshape(-1, size), axis=1).max() > 1 + 1e-6:
             raise UsageError("The theory needs features no longer than 1, and an observation is longer. Scale them.")
-        return self.estimates(h, point, None if sight.forbidden is None else sight.forbidden[None])
+        return self.estimates(h, point, forbidden_at([sight]))
 
     def sigma_bar(self, h: int, found: Estimates, action: int) -> float:
         """Lines 21 to 24, and Eq. 12: the σ̄ of the pair that is about to be taken. It never changes afterwards."""

@@ -14,7 +14,6 @@ from neural_voql.agents.protocol import Agent
 from neural_voql.agents.voql.episodic.agent import EpisodicVOQL
 from neural_voql.agents.voql.loops import cost_of_a_repeat
 from neural_voql.agents.voql.stationary import StationaryVOQL
-from neural_voql.devices import HOST
 from neural_voql.errors import UsageError
 from neural_voql.experiments.exports.guesses import guess_of
 from neural_voql.experiments.exports.ports import ActionPorts, ObservationPorts, Port
@@ -69,6 +68,7 @@ class _Policy(nn.Module):
 def export(source: Agent | str | Path, out: str | Path | None = None, *, best: bool = False, **parts: Any) -> Export:
     """From an agent or a run folder, by default to its `policy.onnx`. `best` and `parts` are as for `load`."""
     extra("onnxscript", "export")
+    parts["device"] = "cpu"
     agent, home = (load(source, best, **parts), source) if isinstance(source, str | Path) else (source, ".")
     if not isinstance(agent, StationaryVOQL | EpisodicVOQL):
         raise UsageError(
@@ -78,17 +78,9 @@ def export(source: Agent | str | Path, out: str | Path | None = None, *, best: b
     path = Path(out or Path(home, "policy.onnx")).expanduser()
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"The name of an ONNX file must end in .onnx, and {path} does not.")
-    policy = _Policy(_on_host(agent)).eval()
+    policy = _Policy(agent.on_host()).eval()
     write_output(path, _serialised(policy))
     return Export(path, policy.ports, policy.choose.ports)
-
-
-def _on_host(agent: StationaryVOQL | EpisodicVOQL) -> StationaryVOQL | EpisodicVOQL:
-    if agent.device == HOST:
-        return agent
-    twin = type(agent)(agent.task, **vars(agent.settings) | {"device": "cpu"})
-    twin.load_state_dict(agent.state_dict())
-    return twin
 
 
 def _serialised(policy: _Policy) -> bytes:

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import ImageDraw
 
+from neural_voql.envs.checks import require_action
 from neural_voql.envs.rendered import AGENT, GOAL, INK, RenderedEnv
 
 _GRAVITY, _FORCE = 9.8, 10.0
@@ -44,7 +45,7 @@ class CartpoleSwingup(RenderedEnv):
         return self._observation(), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        self.require_action(action)
+        require_action(action, self.actions)
         push = int(action) - 1
         sin, cos = math.sin(self.angle), math.cos(self.angle)
         lever = _POLE_MASS * _HALF_POLE / _TOTAL_MASS

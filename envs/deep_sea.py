@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import ImageDraw
 
-from neural_voql.envs.finite import require_whole
+from neural_voql.envs.checks import require_action, require_whole
 from neural_voql.envs.rendered import AGENT, GOAL, RenderedEnv
 
 _COST_OF_FULL_DIVE = 0.01
@@ -55,7 +55,7 @@ class DeepSea(RenderedEnv):
         return self._observation(), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        self.require_action(action)
+        require_action(action, self.actions)
         last, values = self.size - 1, self.optimal_values()
         reward = 0.0
         if self.stochastic and self.row == last and self.column in (0, last):

@@ -6,11 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-
-def require_whole(least: int, **values: Any) -> None:
-    for name, value in values.items():
-        if not isinstance(value, int | np.integer) or value < least:
-            raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
+from neural_voql.envs.checks import require_action
 
 
 class FiniteMDP(gym.Env[Any, Any]):
@@ -48,8 +44,7 @@ class FiniteMDP(gym.Env[Any, Any]):
         return self._observation(), {}
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if action not in range(self.payments.shape[2]):
-            raise ValueError(f"The action {action!r} is not in {self.action_space}.")
+        require_action(action, self.payments.shape[2])
         place, values, (ticket, move) = (self.time, self.state, action), self.optimal_values(), self.np_random.random(2)
         share = ticket < self.payments[place] if self.lottery else self.payments[place]
         self.time, self.state = self.time + 1, int(self.transitions[place][:-1].cumsum().searchsorted(move, "right"))

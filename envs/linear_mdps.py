@@ -4,7 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from neural_voql.envs.finite import FiniteMDP, require_whole
+from neural_voql.envs.checks import require_whole
+from neural_voql.envs.finite import FiniteMDP
 
 _SPARSITY = 0.3  # The concentration of each Dirichlet draw. Below 1, features and next states differ clearly.
 

@@ -21,10 +21,6 @@ class RenderedEnv(gym.Env[np.ndarray, Any]):
         self.actions, self.render_mode = actions, render_mode
         self.action_space = gym.spaces.Discrete(actions)
 
-    def require_action(self, action: int) -> None:
-        if action not in range(self.actions):
-            raise ValueError(f"The action {action!r} is not in {self.action_space}.")
-
     def draw(self, pen: ImageDraw.ImageDraw) -> None:
         raise NotImplementedError
 

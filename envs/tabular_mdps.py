@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from neural_voql.envs.finite import FiniteMDP, require_whole
+from neural_voql.envs.checks import require_whole
+from neural_voql.envs.finite import FiniteMDP
 
 
 class RiverSwim(FiniteMDP):

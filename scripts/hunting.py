@@ -49,6 +49,11 @@ def game(name: str) -> gym.Env:
     return gym.make("neural_voql/HuntingGame-v0", **GAMES[name])
 
 
+def random_return(env: gym.Env) -> float:
+    env.reset()
+    return sum(env.step(env.action_space.sample())[1] for _ in range(env.unwrapped.rules.steps))
+
+
 def measure(name: str, learner: str, settings: Record, episodes: int, seed: int) -> Record:
     env, result, start = Scored(game(name)), {}, time.process_time()
     steps = episodes * env.unwrapped.rules.steps
@@ -57,12 +62,7 @@ def measure(name: str, learner: str, settings: Record, episodes: int, seed: int)
     elif learner == "random":
         env.action_space.seed(seed)
         env.reset(seed=seed)
-        rewards = [
-            [env.step(env.action_space.sample())[1] for _ in range(steps // episodes)]
-            for _ in range(episodes)
-            if env.reset()
-        ]
-        result["return"] = float(np.sum(rewards) / episodes)
+        result["return"] = statistics.fmean(random_return(env) for _ in range(episodes))
     else:
         agent = getattr(nv, learner)(env, seed=seed, **settings)
         nv.train(agent, env, steps)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import ImageDraw
 
-from neural_voql.envs.finite import require_whole
+from neural_voql.envs.checks import require_action, require_whole
 from neural_voql.envs.hunting.growth import Growth
 from neural_voql.envs.hunting.reference import Reference, solution
 from neural_voql.envs.hunting.rules import MOVES, REWARD_NOISE, Rules
@@ -72,7 +72,7 @@ class HuntingGame(RenderedEnv):
         return self.path[-1].astype(np.float32), {"total_time": self.total_time}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        self.require_action(action)
+        require_action(action, self.actions)
         rules, state, step = self.rules, self.path[-1][None], len(self.path) - 1
         means = rules.means(state, self.radius)
         solved = _FIRST_RADIUS * _RADIUS_STEP ** math.ceil(math.log(self.radius / _FIRST_RADIUS, _RADIUS_STEP))

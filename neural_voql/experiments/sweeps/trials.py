@@ -93,7 +93,7 @@ class Trials:
             if not job.finished:
                 with closing(working(job)) as task:
                     for _ in task:
-                        if self._lags(trial, returns, evaluations(job)[len(returns) - earlier :]):
+                        if self._lags(trial, returns, job, earlier):
                             self.study.tell(trial, state=self.states.PRUNED)
                             return
                         yield job
@@ -101,16 +101,17 @@ class Trials:
                 trial.set_user_attr("failure", f"{job.folder}: {job.failure()}")
                 self.study.tell(trial, state=self.states.FAIL)
                 return
-            if (
-                self._lags(trial, returns, evaluations(job)[len(returns) - earlier :])
-                and job.values["seed"] != self.seeds[-1]
-            ):
+            if self._lags(trial, returns, job, earlier) and job.values["seed"] != self.seeds[-1]:
                 self.study.tell(trial, state=self.states.PRUNED)
                 return
         self.study.tell(trial, fmean(returns))
 
-    def _lags(self, trial: Any, returns: list[float], new: list[float]) -> bool:
-        """Add the new returns, and say whether the score so far is below the whole trials' median at this point."""
+    def _lags(self, trial: Any, returns: list[float], job: Job, earlier: int) -> bool:
+        """Whether the score so far is below the whole trials' median at this point.
+
+        The job's new evaluations are first added to `returns`, of which `earlier` are from other jobs.
+        """
+        new = evaluations(job)[len(returns) - earlier :]
         for value in new:
             returns.append(value)
             trial.report(fmean(returns), len(returns))

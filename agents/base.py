@@ -100,8 +100,9 @@ class BaseAgent(Stateful, Generic[E]):
         truncated: bool,
         info: dict[str, Any] | None = None,
         lane: int = 0,
+        later: bool = False,
     ) -> None:
-        """Learn what followed the last action."""
+        """Learn what followed the last action. With `later`, the agent may leave its fitting to `catch_up`."""
         episode, when = self.lanes.get(lane), f"at step {self.steps + 1}"
         if not (episode and episode.awaiting):
             raise UsageError("observe() takes the outcome of one act(). Call act() first.")
@@ -118,6 +119,11 @@ class BaseAgent(Stateful, Generic[E]):
                 self._best = None
         if ended:
             self.end_episode(lane)
+        if not later:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Do any fitting that is due. An agent that does all of it in `_learn` has none."""
 
     def end_episode(self, lane: int | None = None) -> None:
         """Abandon the open episode of a lane, or of all of them."""

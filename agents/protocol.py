@@ -41,8 +41,12 @@ class Agent(Protocol):
         truncated: bool,
         info: dict[str, Any] | None = None,
         lane: int = 0,
+        later: bool = False,
     ) -> None:
-        """Learn what followed the last action."""
+        """Learn what followed the last action. With `later`, the agent may leave its fitting to `catch_up`."""
+
+    def catch_up(self) -> None:
+        """Do any fitting that is due. The time for that is while the environments are busy with their actions."""
 
     def end_episode(self, lane: int | None = None) -> None:
         """Abandon the open episode of a lane, or of all of them."""

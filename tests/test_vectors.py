@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
-from toys import PROGRAM, QUICK, Sign, agents, quick, same_run
+from toys import PROGRAM, QUICK, Sign, agents, quick, same_run, same_state
 
 import neural_voql as nv
 from neural_voql.cli import main
@@ -71,6 +71,32 @@ def test_only_real_transitions_are_stored(kind, mode):
     follows = batch.follows.numpy()[1:]
     assert (here[1:] == after[:-1])[follows].all()
     assert follows.sum() > 0.9 * (here[1:, :, 1] > 0).sum()
+
+
+@pytest.mark.parametrize("count", [1, 7, 80])
+def test_any_number_of_lanes_gets_as_many_fits_for_its_steps(count):
+    env = SyncVectorEnv([Sign] * count)
+    agent = nv.VOQL(env, warmup=80, updates=1)
+    nv.train(agent, env, 560)
+    agent.catch_up()
+    assert agent.learner.oracle.network.fits == 3 * 16
+
+
+def test_fitting_runs_beside_the_workers_and_changes_nothing_by_that(monkeypatch):
+    envs = [VECTORS[kind]() for kind in ("sync", "async")]
+    learners, pending = [nv.VOQL(env, **QUICK) for env in envs], []
+    refit = learners[1].learner.refit
+    monkeypatch.setattr(learners[1].learner, "refit", lambda: (pending.append(envs[1]._state.value), refit()))
+    for learner, env in zip(learners, envs, strict=True):
+        nv.train(learner, env, 200)
+    assert set(pending) == {"step"}
+    assert same_state(*(learner.state_dict() for learner in learners))
+
+    monkeypatch.setattr(learners[1].learner, "refit", lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        nv.train(learners[1], envs[1], 200)
+    assert envs[1].reset()[0].shape == (3, 2)
+    envs[1].close()
 
 
 @agents

@@ -9,7 +9,7 @@ import torch
 from toys import BONUSES, NETWORKS, QUICK, Drip, Jackpot, NoisySign, Sign, same_state
 
 import neural_voql as nv
-from neural_voql.agents.voql.schedule import refit_is_due, rounds_in_a_refit
+from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit
 from neural_voql.agents.voql.values import BEST, F1, F2, F_MINUS_2
 from neural_voql.bonuses import Ensemble
 
@@ -136,9 +136,8 @@ def test_a_task_that_sprawls_stops_counting_as_finite_if_its_rewards_can_guide(p
 
 @pytest.mark.parametrize(("rows", "wait", "rounds"), [(1000, 32, 3), (10_000, 32, 2), (100_000, 64, 1), (10**6, 96, 1)])
 def test_replay_tapers_off(rows, wait, rounds):
-    learner = nv.VOQL(Sign()).learner
-    due = [refit_is_due(learner.settings, rows, rows - since, learner.calibration) for since in (wait - 1, wait)]
-    assert (due, rounds_in_a_refit(rows, hold=1)) == ([False, True], rounds)
+    due_at = next_refit(nv.VOQL.Settings(), rows, fitted_at=rows, finite=False)
+    assert (due_at - rows, rounds_in_a_refit(rows, hold=1)) == (wait, rounds)
 
 
 def test_the_estimates_bracket_the_true_values():

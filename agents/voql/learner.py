@@ -7,7 +7,7 @@ from neural_voql.agents.voql.backups import Backup, counted_backup, sampled_back
 from neural_voql.agents.voql.calibration import Calibration
 from neural_voql.agents.voql.loops import hides_state
 from neural_voql.agents.voql.optimism import Optimism
-from neural_voql.agents.voql.schedule import refit_is_due, rounds_in_a_refit, training
+from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit, training
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import F1, F2, OUTPUTS, Values, estimates_of
 from neural_voql.bonuses import Layout, make_bonus
@@ -49,18 +49,18 @@ class Learner(Stateful):
         outputs, widths = self.oracle.predict(points), self.bonus.width(points)
         return estimates_of(fetched(outputs), fetched(widths) * self.optimism.size, self.calibration.scales, forbidden)
 
-    def learn(self, reward: float) -> bool:
-        """Take note of the transition that was just stored, and say whether a refit followed."""
-        experience, calibration = self.experience, self.calibration
-        calibration.note(reward)
-        if not refit_is_due(self.settings, experience.added, self.fitted_at, calibration):
-            return False
-        if calibration.is_stale(experience):
+    @property
+    def is_due(self) -> bool:
+        return self.experience.added >= self._due_at()
+
+    def refit(self) -> None:
+        """One that comes late is booked at the time that it was due, so the work for each step stays the same."""
+        calibration, due_at = self.calibration, self._due_at()
+        if calibration.is_stale(self.experience):
             self._calibrate()
         values, _ = self.latest = self._refit_counted() if calibration.finite else self._refit_sampled()
         f1, f2 = values.peaks[:, F1 : F2 + 1].mean(0).tolist()
-        self.threshold, self.fitted_at = self.settings.switch * max(f2 - f1, 0), experience.added
-        return True
+        self.threshold, self.fitted_at = self.settings.switch * max(f2 - f1, 0), due_at
 
     def update(self) -> tuple[np.ndarray, Values, Backup]:
         """One round of Algorithm 1, on the rows that it returns. With a plain network it never waits for the device."""
@@ -112,6 +112,9 @@ class Learner(Stateful):
 
     def _values(self, points: Points, forbidden: np.ndarray | None, bonuses: Tensor) -> Values:
         return Values.of(self.oracle.predict(points), bonuses, self.calibration.scales, self.choices, forbidden)
+
+    def _due_at(self) -> int:
+        return next_refit(self.settings, self.experience.added, self.fitted_at, self.calibration.finite)
 
     def _newest(self) -> int:
         return self.experience.added - self.fitted_at if self.fitted_at else self.settings.refit_every

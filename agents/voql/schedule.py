@@ -2,7 +2,6 @@
 
 import math
 
-from neural_voql.agents.voql.calibration import Calibration
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.regression import Training
 
@@ -16,12 +15,12 @@ def training(settings: VOQLSettings) -> Training:
     return Training(*given, rotates=True, momentum=0.8, full_rate_fits=200, least_share=1 / 6, averaged=100)
 
 
-def refit_is_due(settings: VOQLSettings, rows: int, fitted_at: int, calibration: Calibration) -> bool:
+def next_refit(settings: VOQLSettings, rows: int, fitted_at: int, finite: bool) -> int:
     """Late in a long run each new transition changes little, so refits grow rarer. An exact backup never waits."""
     if not fitted_at:
-        return rows >= settings.warmup
-    wait = 1 if calibration.finite else min(max(rows / _LATE_ROWS, 1), _LONGEST_WAIT)
-    return rows - fitted_at >= settings.refit_every * wait
+        return settings.warmup
+    wait = 1 if finite else min(max(rows / _LATE_ROWS, 1), _LONGEST_WAIT)
+    return fitted_at + math.ceil(settings.refit_every * wait)
 
 
 def rounds_in_a_refit(rows: int, hold: int) -> int:

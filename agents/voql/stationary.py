@@ -54,6 +54,14 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         switching = self._switching(self.learner.threshold)
         return curves(*self.learner.latest, self.learner.calibration.scales.alpha) | switching
 
+    def catch_up(self) -> None:
+        while self.learner.is_due:
+            with working_on(self.device):
+                self.learner.refit()
+            self._best = None
+            for episode in self.lanes.values():
+                episode.novel = []
+
     def _trail(self, most: int) -> Trail:
         experience = self.learner.experience
         numbers, slots, actions = experience.spaced(most)
@@ -90,10 +98,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         earned, gap = episode.reward, episode.link(experience.added)
         experience.add(episode.here, episode.action, earned, experience.slot(after), terminated, gap, episode.held)
         episode.reward, episode.held = 0.0, 0
-        if learner.learn(earned):
-            for lane in self.lanes.values():
-                lane.novel = []
-            return True
+        learner.calibration.note(earned)
         if learner.calibration.finite and experience.tally.visits(episode.here, episode.action) == 1:
             episode.novel.append([episode.here, *episode.action])
         return False

@@ -1,5 +1,6 @@
 """One environment or a vector of them, as lanes that each begin and step through their own episodes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -20,7 +21,8 @@ class OneLane:
     def begin(self, seeds: dict[int, int], total_time: float | None) -> dict[int, Seen]:
         return {0: reset(self.env, seeds[0], total_time)}
 
-    def step(self, actions: dict[int, Any]) -> dict[int, Outcome]:
+    def step(self, actions: dict[int, Any], meanwhile: Callable[[], None]) -> dict[int, Outcome]:
+        meanwhile()
         return {0: step(self.env, actions[0])}
 
 
@@ -53,7 +55,7 @@ class VectorLanes:
             self.ready = self._split(*self.env.reset(seed=seeds[0], options=clock(total_time) or None))
         return {lane: self.ready.pop(lane) for lane in seeds if lane in self.ready}
 
-    def step(self, actions: dict[int, Any]) -> dict[int, Outcome]:
+    def step(self, actions: dict[int, Any], meanwhile: Callable[[], None]) -> dict[int, Outcome]:
         """A lane without an action is being reset, and ignores the old one that it is sent."""
         self.actions |= actions
         space, chosen = self.env.single_action_space, [self.actions[lane] for lane in range(self.count)]
@@ -61,7 +63,7 @@ class VectorLanes:
         if not (self.plain and isinstance(space, gym.spaces.Discrete)):
             batch = create_empty_array(space, self.count)
             batch = concatenate(space, chosen, batch)
-        observations, rewards, terminated, truncated, infos = self.env.step(batch)
+        observations, rewards, terminated, truncated, infos = self._stepped(batch, meanwhile)
         self.ready, outcomes = self._split(observations, infos), {}
         for lane in actions:
             ended = terminated[lane] or truncated[lane]
@@ -71,6 +73,18 @@ class VectorLanes:
                 observation, info = self.ready.pop(lane)
             outcomes[lane] = observation, rewards[lane], terminated[lane], truncated[lane], info
         return outcomes
+
+    def _stepped(self, batch: Any, meanwhile: Callable[[], None]) -> tuple[Any, ...]:
+        """Where the environments have processes of their own, `meanwhile` runs beside them."""
+        if type(self.env) is not AsyncVectorEnv:
+            meanwhile()
+            return self.env.step(batch)
+        self.env.step_async(batch)
+        try:
+            meanwhile()
+        finally:
+            outcome = self.env.step_wait()  # Or the vector would refuse every later call.
+        return outcome
 
     def _split(self, observations: Any, infos: dict[str, Any]) -> dict[int, Seen]:
         each = enumerate(iterate(self.env.observation_space, observations))

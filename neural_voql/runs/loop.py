@@ -56,8 +56,8 @@ class Loop:
             self.intact, finished = False, []
             actions = agent.act_batch({lane: self.plays[lane].seen for lane in sorted(self.plays)})
             plain = {lane: to_plain(space, action) for lane, action in actions.items()}  # A step may change an action.
-            for lane, outcome in self.lanes.step(actions).items():
-                agent.observe(*outcome, lane=lane)
+            for lane, outcome in self.lanes.step(actions, agent.catch_up).items():
+                agent.observe(*outcome, lane=lane, later=self.lanes.count > 1)
                 if self.plays[lane].record(plain[lane], outcome):
                     play = self.plays.pop(lane)
                     finished.append(
@@ -105,7 +105,8 @@ class Loop:
                 following |= starting
                 self._begin_again(starting)
             plain = {lane: play["actions"][-left] for lane, play in following.items()}
-            outcomes = self.lanes.step({lane: from_plain(space, action) for lane, action in plain.items()})
+            actions = {lane: from_plain(space, action) for lane, action in plain.items()}
+            outcomes = self.lanes.step(actions, meanwhile=lambda: None)
             if any(self.plays[lane].record(plain[lane], outcome) for lane, outcome in outcomes.items()):
                 return False
         self.plays = {lane: self.plays[lane] for lane in saved}

@@ -49,16 +49,17 @@ class Learner(Stateful):
         outputs, widths = self.oracle.predict(points), self.bonus.width(points)
         return estimates_of(fetched(outputs), fetched(widths) * self.optimism.size, self.calibration.scales, forbidden)
 
-    @property
-    def is_due(self) -> bool:
-        return self.experience.added >= self._due_at()
+    def is_due(self, spread: bool) -> bool:
+        """If refits are `spread`, each is a single round, and they come that much more often."""
+        return self.experience.added >= self._due_at(spread)
 
-    def refit(self) -> None:
+    def refit(self, spread: bool) -> None:
         """One that comes late is booked at the time that it was due, so the work for each step stays the same."""
-        calibration, due_at = self.calibration, self._due_at()
+        calibration, due_at = self.calibration, self._due_at(spread)
         if calibration.is_stale(self.experience):
             self._calibrate()
-        values, _ = self.latest = self._refit_counted() if calibration.finite else self._refit_sampled()
+        rounds = 1 if spread else rounds_in_a_refit(self.experience.added, calibration.hold)
+        values, _ = self.latest = self._refit_counted() if calibration.finite else self._refit_sampled(rounds)
         f1, f2 = values.peaks[:, F1 : F2 + 1].mean(0).tolist()
         self.threshold, self.fitted_at = self.settings.switch * max(f2 - f1, 0), due_at
 
@@ -83,8 +84,8 @@ class Learner(Stateful):
         self.avoids_loops = calibration.finite and self.oracle.tabulates and hides_state(experience)
         self.optimism.restart()
 
-    def _refit_sampled(self) -> tuple[Values, Backup]:
-        rounds = [self.update() for _ in range(rounds_in_a_refit(self.experience.added, self.calibration.hold))]
+    def _refit_sampled(self, count: int) -> tuple[Values, Backup]:
+        rounds = [self.update() for _ in range(count)]
         self.oracle.network.require_finite()
         for rows, _, backup in rounds:
             self.experience.rows["sigma"][rows] = fetched(backup.sigma)
@@ -113,8 +114,10 @@ class Learner(Stateful):
     def _values(self, points: Points, forbidden: np.ndarray | None, bonuses: Tensor) -> Values:
         return Values.of(self.oracle.predict(points), bonuses, self.calibration.scales, self.choices, forbidden)
 
-    def _due_at(self) -> int:
-        return next_refit(self.settings, self.experience.added, self.fitted_at, self.calibration.finite)
+    def _due_at(self, spread: bool) -> int:
+        rows, calibration = self.experience.added, self.calibration
+        pieces = rounds_in_a_refit(rows, calibration.hold) if spread else 1
+        return next_refit(self.settings, rows, self.fitted_at, calibration.finite, pieces)
 
     def _newest(self) -> int:
         return self.experience.added - self.fitted_at if self.fitted_at else self.settings.refit_every

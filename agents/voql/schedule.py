@@ -15,17 +15,17 @@ def training(settings: VOQLSettings) -> Training:
     return Training(*given, rotates=True, momentum=0.8, full_rate_fits=200, least_share=1 / 6, averaged=100)
 
 
-def next_refit(settings: VOQLSettings, rows: int, fitted_at: int, finite: bool) -> int:
+def next_refit(settings: VOQLSettings, rows: int, fitted_at: int, finite: bool, pieces: int = 1) -> int:
     """Late in a long run each new transition changes little, so refits grow rarer. An exact backup never waits."""
     if not fitted_at:
         return settings.warmup
-    wait = 1 if finite else min(max(rows / _LATE_ROWS, 1), _LONGEST_WAIT)
+    wait = 1 if finite else min(max(rows / _LATE_ROWS, 1), _LONGEST_WAIT) / pieces
     return fitted_at + math.ceil(settings.refit_every * wait)
 
 
 def rounds_in_a_refit(rows: int, hold: int) -> int:
     """While data is scarce, values are limited by how many backups they have had, so it is replayed more."""
-    return max(min(math.ceil(math.sqrt(_EARLY_ROWS / rows)), _EARLY_ROUNDS), hold // 2)
+    return max(min(math.ceil(math.sqrt(_EARLY_ROWS / max(rows, 1))), _EARLY_ROUNDS), hold // 2)
 
 
 def dither_share(rows: int) -> float:

@@ -55,9 +55,10 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         return curves(*self.learner.latest, self.learner.calibration.scales.alpha) | switching
 
     def catch_up(self) -> None:
-        while self.learner.is_due:
+        spread = len(self.lanes) > 1  # Short refits fit into the environments' steps, and a long one would not.
+        while self.learner.is_due(spread):
             with working_on(self.device):
-                self.learner.refit()
+                self.learner.refit(spread)
             self._best = None
             for episode in self.lanes.values():
                 episode.novel = []

@@ -34,12 +34,12 @@ def test_kinds_of_task(task, finite, sparse, holds):
 
 
 class Drift(gym.Env):
-    """Forty values that move slowly. With a `cue`, the first is instead a coin that is tossed at each step."""
+    """Forty values that move slowly. But the first is a flag, which each step flips with the chance `cue`."""
 
     observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (40,), np.float64), gym.spaces.Discrete(2)
 
-    def __init__(self, cue=False):
-        self.cue, self.time = cue, 0
+    def __init__(self, cue=0.0, reward=1.0):
+        self.cue, self.reward, self.time, self.flag = cue, reward, 0, False
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -48,13 +48,13 @@ class Drift(gym.Env):
     def step(self, action):
         self.time += 1
         values = np.sin(self.time * np.linspace(0.02, 0.05, 40))
-        values[0] = self.np_random.integers(2) if self.cue else values[0]
-        return values, 1.0, False, False, {}
+        values[0] = self.flag = self.flag ^ (self.np_random.random() < self.cue)
+        return values, self.reward, False, False, {}
 
 
-@pytest.mark.parametrize(("cue", "hold"), [(False, 2), (True, 1)])
-def test_one_quick_value_rules_out_holding(cue, hold):
-    env = Drift(cue)
+@pytest.mark.parametrize(("cue", "reward", "hold"), [(0.02, 1, 2), (0.2, 1, 1), (0.5, 1, 1), (0.02, 0, 6), (0.2, 0, 1)])
+def test_one_value_that_often_jumps_rules_out_holding(cue, reward, hold):
+    env = Drift(cue, reward)
     agent = nv.VOQL(env, updates=1)
     nv.train(agent, env, 256)
     assert agent.learner.calibration.hold == hold

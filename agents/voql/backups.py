@@ -75,13 +75,12 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, hold: int, t
     )
 
     equal = torch.ones_like(weights)
+    by_output = weights, weights, equal, equal, equal, trust * ordinary, equal * ordinary
     regression = Regression(
         batch.here.flatten(),
         batch.actions.flatten(0, 1),
         targets=torch.cat([as_outputs(returns), torch.stack(noises, dim=2)], dim=2).flatten(0, 1),
-        weights=torch.stack([weights, weights, equal, equal, equal, trust * ordinary, equal * ordinary], dim=2).flatten(
-            0, 1
-        ),
+        weights=torch.stack(by_output, dim=2).flatten(0, 1),
         fitted=outputs.flatten(0, 1),
         importance=sent([size * (weighted or k < ESTIMATES) for k, size in enumerate(_IMPORTANCE)]),
         resolution=_resolution(scales),

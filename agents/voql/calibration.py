@@ -13,6 +13,7 @@ _RARE_ZEROS = 0.95
 _PRIZE = 15.0  # An unseen reward is taken to be this many times the mean cost of a random action.
 _STRIDE, _LONGEST_HOLD = 0.4, 6  # A held action should move the standardised observation this far.
 _SLOW, _MOST_STEPS = 0.25, 2 / 3  # In a slow task, no standardised value moves this far in that share of the steps.
+_JUMP, _RARELY = 0.5, 0.9  # Nor may one jump this far, in that share, in any task that holds its actions.
 _FEW_REPEATS = 0.95
 _MANY_PAIRS, _MANY_PRIZES, _LARGE_PICTURE, _NETWORK_PAIRS = 1024, 32, 4096, 4096
 
@@ -24,7 +25,7 @@ def typical_size(rewards: np.ndarray) -> float:
 
 
 def natural_hold(experience: Experience, sparse: bool) -> int:
-    """The steps that an observation needs to move noticeably; 1 if observations repeat, as on a grid.
+    """The steps that an observation needs to move noticeably; 1 if observations repeat or jump, as on a grid.
 
     Where one step changes little, actions barely differ in value, and half of the decisions teach as much as all.
     Unless the task is `sparse`, fine control may matter: no more than two steps are joined, and only if no value of
@@ -33,8 +34,11 @@ def natural_hold(experience: Experience, sparse: bool) -> int:
     if len(experience.sights) < _FEW_REPEATS * len(experience.rows):
         return 1
     change = experience.points(experience.rows["after"]).x - experience.points(experience.rows["here"]).x
+    quickest = change.abs().amax(1)
+    if quickest.quantile(_RARELY) > _JUMP:
+        return 1
     if not sparse:
-        return 2 if float(change.abs().amax(1).quantile(_MOST_STEPS)) < _SLOW else 1
+        return 2 if quickest.quantile(_MOST_STEPS) < _SLOW else 1
     stride = float(change.square().mean(1).sqrt().median())
     return max(round(_STRIDE / max(stride, _STRIDE / _LONGEST_HOLD)), 1)
 

@@ -98,7 +98,7 @@ def test_evidence_makes_the_bonus_radius_times_sigma():
 @pytest.mark.parametrize(
     "scales",
     [
-        lambda k: continuous_scales(k, -2 * k, 5 * k, 0.9, sparse=False),
+        lambda k: continuous_scales(k, -2 * k, 5 * k, 0.9, large=False),
         lambda k: finite_scales(k, -2 * k, 5 * k, 0.9, noise=0),
         lambda k: finite_scales(k, -2 * k, 5 * k, 0.9, noise=7 * k),
     ],

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from neural_voql.agents.voql import equations as eq
 from neural_voql.agents.voql.loops import after_toll
+from neural_voql.agents.voql.recipes import Recipe
 from neural_voql.agents.voql.scales import Scales
 from neural_voql.agents.voql.values import (
     BEST,
@@ -29,9 +30,7 @@ from neural_voql.regression import Regression
 from neural_voql.regression.noise import noise_level, noise_variance
 
 _RANGE_TERM, _USUAL_TERM, _GAP_TERM, _WIDTH_TERM = 0.0625, 2.0, 0.25, 1.0  # The multipliers of Eq. 4 and Eq. 12.
-# How hard each of `OUTPUTS` pulls on the shared features.
-_IMPORTANCE = (1.0, 0.005, 0.002, 0.002, 0.1, 0.1, 0.15)
-_FINITE_IMPORTANCE = (1.0, 1.0, 0.1, 0.1, 0.0, 0.0, 0.0)
+_FINITE_IMPORTANCE = (1.0, 1.0, 0.1, 0.1, 0.0, 0.0, 0.0)  # How hard each of `OUTPUTS` pulls on the features.
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,9 @@ class Backup:
     """How much of each observed reward its target keeps."""
 
 
-def sampled_backup(batch: Segments, values: Values, scales: Scales, hold: int, trace: float, weighted: bool) -> Backup:
+def sampled_backup(
+    batch: Segments, values: Values, scales: Scales, hold: int, recipe: Recipe, weighted: bool
+) -> Backup:
     """For observations that do not repeat: the noise of the reward and that of the whole target are both learned."""
     alpha, reward_alpha = scales.alpha, scales.reward_alpha
     outputs, bonuses, estimates = values.at(batch.here, batch.actions)
@@ -63,7 +64,7 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, hold: int, t
     rewards = eq.trusted_reward(batch.rewards, outputs[..., REWARD], trust)
 
     # A trace is cut on entering a noisier row, so that calm rows do not inherit its noise.
-    traces = trace**hold * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
+    traces = recipe.trace**hold * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
     traces *= eq.greediness(values.peaks[batch.here, F1] - estimates[..., F1])
     added = estimates - as_fits(outputs.mT).mT
     returns = lambda_returns(rewards[..., None], discounts, after, added, traces[..., None])
@@ -82,7 +83,7 @@ def sampled_backup(batch: Segments, values: Values, scales: Scales, hold: int, t
         targets=torch.cat([as_outputs(returns), torch.stack(noises, dim=2)], dim=2).flatten(0, 1),
         weights=torch.stack(by_output, dim=2).flatten(0, 1),
         fitted=outputs.flatten(0, 1),
-        importance=sent([size * (weighted or k < ESTIMATES) for k, size in enumerate(_IMPORTANCE)]),
+        importance=sent([size * (weighted or k < ESTIMATES) for k, size in enumerate(recipe.importance)]),
         resolution=_resolution(scales),
     )
     return Backup(regression, sigma.flatten(), trust=trust.flatten())

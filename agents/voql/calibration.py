@@ -50,8 +50,8 @@ class Calibration(Stateful):
 
     saved = ("measured_at", "signs", "finite", "sparse", "prize", "hold", "unit", "lowest", "highest", "noise")
 
-    def __init__(self, settings: VOQLSettings) -> None:
-        self.settings, self.hold = settings, settings.hold or 1
+    def __init__(self, settings: VOQLSettings, large_bonus: bool) -> None:
+        self.settings, self.large_bonus, self.hold = settings, large_bonus, settings.hold or 1
         self.measured_at, self.signs = 0, [False, False]
         self.finite = self.sparse = False
         self.prize = self.unit = self.lowest = self.highest = self.noise = 0.0
@@ -61,7 +61,9 @@ class Calibration(Stateful):
         # A sparse task's held actions get up to twice the horizon: the prize that they are after is far away.
         steps = (1 + self.hold) / 2 if self.sparse else self.hold
         facts = self.unit or 1.0, self.lowest, self.highest, self.settings.discount**steps
-        return finite_scales(*facts, self.noise) if self.finite else continuous_scales(*facts, self.sparse)
+        if self.finite:
+            return finite_scales(*facts, self.noise)
+        return continuous_scales(*facts, large=self.sparse or self.large_bonus)
 
     def note(self, reward: float) -> None:
         self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)

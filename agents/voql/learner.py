@@ -7,7 +7,8 @@ from neural_voql.agents.voql.backups import Backup, counted_backup, sampled_back
 from neural_voql.agents.voql.calibration import Calibration
 from neural_voql.agents.voql.loops import hides_state
 from neural_voql.agents.voql.optimism import Optimism
-from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit, training
+from neural_voql.agents.voql.recipes import recipe
+from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import F1, F2, OUTPUTS, Values, estimates_of
 from neural_voql.bonuses import Layout, make_bonus
@@ -34,11 +35,11 @@ class Learner(Stateful):
         self.experience = Experience(form, self.choices, settings.capacity, settings.storage)
         network, self.countable = settings.network, senses.countable
         factory = trunk_factory(network, settings.trunk, default_trunk(form))
-        shape = Shape(form, len(OUTPUTS), self.choices)
-        self.oracle = make_oracle(network, factory, settings.memories, shape, training(settings), oracle_rng)
+        shape, self.recipe = Shape(form, len(OUTPUTS), self.choices), recipe(settings, form)
+        self.oracle = make_oracle(network, factory, settings.memories, shape, self.recipe.training, oracle_rng)
         self.bonus = bonus_for(self.oracle, make_bonus(settings.bonus))
         self.bonus.start(Layout(form.size, self.choices.columns, weightings=2), int(self.rng.integers(2**63)))
-        self.calibration = Calibration(settings)
+        self.calibration = Calibration(settings, self.recipe.large_bonus)
         self.optimism = Optimism(self.bonus, self.experience, self.calibration)
         self.threshold, self.avoids_loops, self.fitted_at = 0.0, False, 0
         self.latest: tuple[Values, Backup] | None = None
@@ -70,7 +71,7 @@ class Learner(Stateful):
         batch = self.experience.segments(self.rng, _SEGMENT, count, self._newest())
         self.oracle.admit(batch.points, finite=False)
         values = self._values(batch.points, batch.forbidden, self.optimism(batch.points))
-        backup = sampled_backup(batch, values, calibration.scales, calibration.hold, settings.trace, settings.weighted)
+        backup = sampled_backup(batch, values, calibration.scales, calibration.hold, self.recipe, settings.weighted)
         self.oracle.fit(batch.points, backup.regression, settings.updates)
         return batch.rows.ravel(), values, backup
 

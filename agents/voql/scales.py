@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neural_voql.agents.voql.equations import weight
 
-_DENSE, _SPARSE = (2.5, 0.1, 1.8), (1.5, 0.4, 3.0)  # α, β₁ and the prior, where α and the prior are in units.
+_SMALL, _LARGE = (2.5, 0.1, 1.8), (1.5, 0.4, 3.0)  # α, β₁ and the prior, where α and the prior are in units.
 _REWARD_FLOOR = 1.5
 _FINITE_FLOOR, _FINITE_RADIUS, _FINITE_PRIOR, _NOISE_PRIOR = 0.1, 2.0, 10.0, 30.0
 _SECOND_RADIUS = 1.5
@@ -39,13 +39,13 @@ class Scales:
 
 
 @lru_cache
-def continuous_scales(unit: float, lowest: float, highest: float, discount: float, sparse: bool) -> Scales:
+def continuous_scales(unit: float, lowest: float, highest: float, discount: float, large: bool) -> Scales:
     """From the typical reward and the extreme ones.
 
     The network generalises much further than any width shows, so the bonus is kept to the size of a few rewards.
-    It is larger, and lasts longer, in a `sparse` task, where nothing else explores.
+    A `large` one also lasts longer. It is for pictures, and for sparse tasks, where nothing else explores.
     """
-    floor, radius, units = _SPARSE if sparse else _DENSE
+    floor, radius, units = _LARGE if large else _SMALL
     alpha, prior, horizon = floor * unit, units * unit, 1 / (1 - discount)
     limits = (lowest - prior) * horizon, (highest + prior) * horizon
     return Scales(discount, alpha, radius, prior, alpha, *limits, _REWARD_FLOOR * unit)

@@ -3,16 +3,10 @@
 import math
 
 from neural_voql.agents.voql.settings import VOQLSettings
-from neural_voql.regression import Training
 
 _EARLY_ROWS, _EARLY_ROUNDS = 14_000, 3  # After t transitions a refit has √(14,000 / t) rounds, from 3 down to 1.
 _LATE_ROWS, _LONGEST_WAIT = 50_000, 3  # And it waits t / 50,000 times as long, from 1 up to 3.
 _DITHER_ROWS, _LEAST_DITHER = 15_000, 0.2
-
-
-def training(settings: VOQLSettings) -> Training:
-    given = settings.learning_rate, settings.weight_decay, settings.batch_size
-    return Training(*given, rotates=True, momentum=0.8, full_rate_fits=200, least_share=1 / 6, averaged=100)
 
 
 def next_refit(settings: VOQLSettings, rows: int, fitted_at: int, finite: bool, pieces: int = 1) -> int:

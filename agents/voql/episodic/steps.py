@@ -6,7 +6,7 @@ import numpy as np
 
 from neural_voql.agents.voql.episodic.functions import WEIGHTING, BonusWidths, Fits, LinearClass, OracleFits, Widths
 from neural_voql.agents.voql.episodic.ledger import Ledger
-from neural_voql.agents.voql.schedule import training
+from neural_voql.agents.voql.recipes import recipe
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.bonuses import Layout, Sensitivity, make_bonus
 from neural_voql.classes import Shape, bonus_for, default_trunk, make_oracle, trunk_factory
@@ -80,7 +80,7 @@ def make_step(senses: Senses, settings: VOQLSettings, horizon: int, ridge: float
         bonus.start(Layout(size, blocks, weightings=2, linear=True), int(rng.integers(2**63)))
         return Step(Ledger(), linear, BonusWidths(bonus, ridge, linear), lazy)
     shape = Shape(form, len(WEIGHTING), senses.choices)
-    oracle = make_oracle(network, factory, settings.memories, shape, training(settings), rng)
+    oracle = make_oracle(network, factory, settings.memories, shape, recipe(settings, shape.form).training, rng)
     bonus = lazy or bonus_for(oracle, bonus)  # A memory's own count would change at every visit.
     bonus.start(Layout(form.size, actions, weightings=2), int(rng.integers(2**63)))
     fits = OracleFits(oracle, settings.updates, settings.batch_size, rng)

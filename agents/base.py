@@ -71,6 +71,7 @@ class BaseAgent(Stateful, Generic[E]):
         self.steps = self.episodes = 0
         self.total_time: float | None = None
         self._best: Decide | None = None
+        """The last `_best_guess`. A subclass drops it when it has learned more."""
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """Choose an action, exploring. `info` may hold an `action_mask`."""
@@ -115,8 +116,7 @@ class BaseAgent(Stateful, Generic[E]):
         self.steps += 1
         self.total_time = reported(info, "total_time", self.total_time)
         with working_on(self.device):
-            if self._learn(episode, sight, earned, bool(terminated), ended):
-                self._best = None
+            self._learn(episode, sight, earned, bool(terminated), ended)
         if ended:
             self.end_episode(lane)
         if not later:
@@ -178,8 +178,8 @@ class BaseAgent(Stateful, Generic[E]):
         """Set each episode's `action`."""
         raise NotImplementedError
 
-    def _learn(self, episode: E, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
-        """Take the outcome of that action, and say whether the best guess has changed."""
+    def _learn(self, episode: E, after: Sight, reward: float, terminated: bool, ended: bool) -> None:
+        """Take the outcome of that action."""
         raise NotImplementedError
 
     def _trail(self, most: int) -> Trail:

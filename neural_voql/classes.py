@@ -33,7 +33,7 @@ class Shape:
 
 
 def default_trunk(form: Form) -> Factory:
-    return cnn if any(grid.is_image for grid in form.grids) else mlp
+    return cnn if form.images else mlp
 
 
 def trunk_factory(network: object, trunk: object, automatic: Factory) -> Factory:

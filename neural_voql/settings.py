@@ -4,9 +4,12 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from neural_voql.errors import UsageError, unknown
+
+FloatOrAuto = float | Literal["auto"]
+"""For a number whose default depends on the task."""
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -46,7 +49,9 @@ class Settings:
 
 
 def _convert(spec: Field[Any], value: Any) -> Any:
-    if spec.type in (int, float):
+    if spec.type == FloatOrAuto and str(value).lower() == "auto":
+        return "auto"
+    if spec.type in (int, float, FloatOrAuto):
         return _number(spec, value)
     if spec.type is bool:
         if str(value).lower() not in _TRUTH:
@@ -71,16 +76,15 @@ def _number(spec: Field[Any], value: Any) -> float:
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     in_range = low <= number <= high and number != {"low": low, "high": high}.get(exclusive)
-    if not (
-        (math.isfinite(number) or number == spec.default) and in_range and (spec.type is float or number.is_integer())
-    ):
-        wanted = "a whole number" if spec.type is int else "a number"
+    whole = spec.type is int
+    if not ((math.isfinite(number) or number == spec.default) and in_range and (number.is_integer() or not whole)):
+        wanted = "a whole number" if whole else "a number"
         if low > -math.inf:
             wanted += f", {'above' if exclusive == 'low' else 'at least'} {low}"
         if high < math.inf:
             wanted += f" and {'below' if exclusive == 'high' else 'at most'} {high}"
         raise UsageError(f"The setting {spec.name} must be {wanted}, not {value!r}.")
-    if spec.type is float:
+    if not whole:
         return number
     # A large seed would lose its last digits on the way through a float.
     return int(value) if isinstance(value, numbers.Integral) or str(value).isdecimal() else int(number)

@@ -92,7 +92,7 @@ class PSRL(BaseAgent[PSRLEpisode]):
         if not episode.action or self.rng.random() > _REPEAT or not choices.allows(episode.action, sight.forbidden):
             episode.action = choices.random(self.rng, sight.forbidden)
 
-    def _learn(self, episode: PSRLEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+    def _learn(self, episode: PSRLEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> None:
         slot, gap = self.experience.slot(after), episode.link(self.experience.added)
         self.experience.add(episode.here, episode.action, reward, slot, terminated, gap)
         episode.earned += self.discount ** (episode.length - 1) * reward
@@ -101,22 +101,24 @@ class PSRL(BaseAgent[PSRLEpisode]):
             self._returns = {"return/predicted": episode.predicted - rest, "return/discounted": episode.earned}
         if self.settings.redraw and self.fitted_at and not ended:
             self.must_draw |= self.world.is_outdated(episode.here, episode.action)
-        return ((ended or self.settings.redraw) and self._refit_if_due(ended)) or self.is_finite
+        if ended or self.settings.redraw:
+            self._refit_if_due(ended)
+        if self.is_finite:
+            self._best = None
 
     def _best_guess(self) -> Decide:
         return self.world.best_guess()
 
-    def _refit_if_due(self, between_episodes: bool) -> bool:
+    def _refit_if_due(self, between_episodes: bool) -> None:
         experience, since = self.experience, self.experience.added - self.fitted_at
         outgrown = self.is_finite and not experience.tally.open
         due = refit_is_due(experience.added, since, between_episodes) or not self.fitted_at or outgrown
         if experience.added < self.settings.warmup or not due:
-            return False
+            return
         tabulable = len(self.senses.choices.sizes) == 1 and experience.tally.open
         self.is_finite = tabulable and (self.senses.countable or experience.repeats)
         self.world.refit(max(since, 1))
-        self.fitted_at, self.must_draw = experience.added, True
-        return True
+        self.fitted_at, self.must_draw, self._best = experience.added, True, None
 
     def _draw(self, sight: Sight) -> None:
         self.world.draw(sight)

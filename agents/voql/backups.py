@@ -30,7 +30,7 @@ from neural_voql.regression import Regression
 from neural_voql.regression.noise import noise_level, noise_variance
 
 _RANGE_TERM, _USUAL_TERM, _GAP_TERM, _WIDTH_TERM = 0.0625, 2.0, 0.25, 1.0  # The multipliers of Eq. 4 and Eq. 12.
-_FINITE_IMPORTANCE = (1.0, 1.0, 0.1, 0.1, 0.0, 0.0, 0.0)  # How hard each of `OUTPUTS` pulls on the features.
+_FINITE_IMPORTANCE = (1.0, 1.0, 0.1, 0.1, 0.0, 0.0, 0.0)  # In place of the recipe's.
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from neural_voql.agents.voql.recipes import Recipe
 from neural_voql.agents.voql.scales import Scales, continuous_scales, finite_scales
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.experience import Experience
@@ -50,8 +51,8 @@ class Calibration(Stateful):
 
     saved = ("measured_at", "signs", "finite", "sparse", "prize", "hold", "unit", "lowest", "highest", "noise")
 
-    def __init__(self, settings: VOQLSettings, large_bonus: bool) -> None:
-        self.settings, self.large_bonus, self.hold = settings, large_bonus, settings.hold or 1
+    def __init__(self, settings: VOQLSettings, recipe: Recipe) -> None:
+        self.settings, self.recipe, self.hold = settings, recipe, settings.hold or 1
         self.measured_at, self.signs = 0, [False, False]
         self.finite = self.sparse = False
         self.prize = self.unit = self.lowest = self.highest = self.noise = 0.0
@@ -63,7 +64,7 @@ class Calibration(Stateful):
         facts = self.unit or 1.0, self.lowest, self.highest, self.settings.discount**steps
         if self.finite:
             return finite_scales(*facts, self.noise)
-        return continuous_scales(*facts, large=self.sparse or self.large_bonus)
+        return continuous_scales(*facts, large=self.sparse or self.recipe.large_bonus)
 
     def note(self, reward: float) -> None:
         self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)

@@ -36,10 +36,11 @@ class Learner(Stateful):
         network, self.countable = settings.network, senses.countable
         factory = trunk_factory(network, settings.trunk, default_trunk(form))
         shape, self.recipe = Shape(form, len(OUTPUTS), self.choices), recipe(settings, form)
-        self.oracle = make_oracle(network, factory, settings.memories, shape, self.recipe.training, oracle_rng)
+        training = self.recipe.training(settings.batch_size)
+        self.oracle = make_oracle(network, factory, settings.memories, shape, training, oracle_rng)
         self.bonus = bonus_for(self.oracle, make_bonus(settings.bonus))
         self.bonus.start(Layout(form.size, self.choices.columns, weightings=2), int(self.rng.integers(2**63)))
-        self.calibration = Calibration(settings, self.recipe.large_bonus)
+        self.calibration = Calibration(settings, self.recipe)
         self.optimism = Optimism(self.bonus, self.experience, self.calibration)
         self.threshold, self.avoids_loops, self.fitted_at = 0.0, False, 0
         self.latest: tuple[Values, Backup] | None = None
@@ -50,13 +51,15 @@ class Learner(Stateful):
         outputs, widths = self.oracle.predict(points), self.bonus.width(points)
         return estimates_of(fetched(outputs), fetched(widths) * self.optimism.size, self.calibration.scales, forbidden)
 
-    def is_due(self, spread: bool) -> bool:
-        """If refits are `spread`, each is a single round, and they come that much more often."""
-        return self.experience.added >= self._due_at(spread)
+    def due_at(self, spread: bool) -> int:
+        """The transitions that the next refit waits for. `spread` ones have a single round, and come more often."""
+        rows, calibration = self.experience.added, self.calibration
+        pieces = rounds_in_a_refit(rows, calibration.hold) if spread else 1
+        return next_refit(self.settings, rows, self.fitted_at, calibration.finite, pieces)
 
     def refit(self, spread: bool) -> None:
         """One that comes late is booked at the time that it was due, so the work for each step stays the same."""
-        calibration, due_at = self.calibration, self._due_at(spread)
+        calibration, due_at = self.calibration, self.due_at(spread)
         if calibration.is_stale(self.experience):
             self._calibrate()
         rounds = 1 if spread else rounds_in_a_refit(self.experience.added, calibration.hold)
@@ -114,11 +117,6 @@ class Learner(Stateful):
 
     def _values(self, points: Points, forbidden: np.ndarray | None, bonuses: Tensor) -> Values:
         return Values.of(self.oracle.predict(points), bonuses, self.calibration.scales, self.choices, forbidden)
-
-    def _due_at(self, spread: bool) -> int:
-        rows, calibration = self.experience.added, self.calibration
-        pieces = rounds_in_a_refit(rows, calibration.hold) if spread else 1
-        return next_refit(self.settings, rows, self.fitted_at, calibration.finite, pieces)
 
     def _newest(self) -> int:
         return self.experience.added - self.fitted_at if self.fitted_at else self.settings.refit_every

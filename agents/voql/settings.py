@@ -4,11 +4,11 @@ from dataclasses import dataclass, fields
 
 from neural_voql.agents.settings import AgentSettings
 from neural_voql.errors import UsageError, unknown
-from neural_voql.settings import setting
+from neural_voql.settings import FloatOrAuto, setting
 
 _STATIONARY = ("discount", "dither", "hold", "warmup", "refit_every", "trace")
 _EPISODIC = ("constants", "episodes", "delta", "return_bound", "action_features")
-_FORMER_TRACES = 0.85, 0.9  # A config.toml lists every setting, so those of formats 2 and 3 have these defaults.
+_FORMER_TRACES = 0.85, 0.9, 0.95  # A config.toml lists every setting, so an older one has one of these defaults.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +22,9 @@ class VOQLSettings(AgentSettings):
     refit_every: int = setting(32, "actions between fits", low=1)
     updates: int = setting(5, "gradient steps in each fit", low=1, high=1024)
     batch_size: int = setting(128, "transitions in each gradient step", low=16, high=2**16)
-    learning_rate: float = setting(6e-3, "AdamW's rate", exclusive="low")
-    weight_decay: float = setting(0.01, "AdamW's decay")
-    trace: float = setting(0.95, "the lambda of multi-step targets; 0 gives the paper's one-step targets", high=1)
+    learning_rate: FloatOrAuto = setting("auto", "AdamW's rate", exclusive="low")
+    weight_decay: FloatOrAuto = setting("auto", "AdamW's decay")
+    trace: FloatOrAuto = setting("auto", "the lambda of multi-step targets; 0 gives the paper's one-step ones", high=1)
     bins: int = setting(5, "evenly spaced levels for each continuous dimension of an action", low=2, high=1024)
     horizon: int = setting(0, "the paper's form, with one function for each of this many steps; 0 is off", high=1000)
     constants: str = setting("practical", "with a horizon: practical, or theory for the paper's Table 3")

@@ -56,7 +56,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
 
     def catch_up(self) -> None:
         spread = len(self.lanes) > 1  # Short refits fit into the environments' steps, and a long one would not.
-        while self.learner.is_due(spread):
+        while self.learner.experience.added >= self.learner.due_at(spread):
             with working_on(self.device):
                 self.learner.refit(spread)
             self._best = None
@@ -89,20 +89,19 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
                 episode.action = choices.random(self.rng, sight.forbidden)
         return episode.dithering
 
-    def _learn(self, episode: StationaryEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+    def _learn(self, episode: StationaryEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> None:
         learner, experience = self.learner, self.learner.experience
         episode.reward, episode.held = episode.reward + reward, episode.held + 1
         self._count_switch(episode)
         holds = not ended and episode.held < learner.calibration.hold
         if holds and self.senses.choices.allows(episode.action, after.forbidden):
-            return False
+            return
         earned, gap = episode.reward, episode.link(experience.added)
         experience.add(episode.here, episode.action, earned, experience.slot(after), terminated, gap, episode.held)
         episode.reward, episode.held = 0.0, 0
         learner.calibration.note(earned)
         if learner.calibration.finite and experience.tally.visits(episode.here, episode.action) == 1:
             episode.novel.append([episode.here, *episode.action])
-        return False
 
     def _best_guess(self) -> Decide:
         predict, scaler = self.learner.oracle.snapshot(), copy.copy(self.learner.experience.scaler)

@@ -9,6 +9,9 @@ from typing import Any, NoReturn
 
 from neural_voql.agents import AGENTS, settings_class
 from neural_voql.errors import UsageError
+from neural_voql.settings import FloatOrAuto
+
+_METAVARS: dict[object, str] = {int: "N", float: "X", FloatOrAuto: "X"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -37,7 +40,7 @@ class Parser(argparse.ArgumentParser):
             self.add_argument(f"--{flag}", help=f"{text} [{default}]", nargs="?", const=True, metavar="BOOL")
             self.add_argument(f"--no-{flag}", help=f"the same as --{flag} false", dest=spec.name, action="store_false")
         else:
-            metavar = {int: "N", float: "X"}.get(spec.type, "NAME")  # type: ignore[arg-type]
+            metavar = _METAVARS.get(spec.type, "NAME")
             self.add_argument(f"--{flag}", help=f"{text} [{default}]", metavar=metavar)
 
 

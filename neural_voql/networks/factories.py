@@ -27,14 +27,13 @@ TRUNKS: dict[str, Factory] = {"mlp": mlp, "cnn": cnn, "linear": linear}
 
 def grids_read_by(factory: object, form: Form) -> list[Grid]:
     """`cnn` reads the images, or else any grids. A user's network gets an image as such if it stands alone."""
-    images = [grid for grid in form.grids if grid.is_image]
     if factory is cnn:
         if not form.grids:
             raise UsageError(
                 "cnn needs an image or a grid: an observation with 2 or 3 dimensions. Use mlp for this one."
             )
-        return images or list(form.grids)
-    alone = [grid for grid in images if grid.columns == slice(0, form.frame_size)]
+        return form.images or list(form.grids)
+    alone = [grid for grid in form.images if grid.columns == slice(0, form.frame_size)]
     return [] if factory in (mlp, smooth_mlp, linear) else alone
 
 

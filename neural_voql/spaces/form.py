@@ -68,6 +68,10 @@ class Form:
         return self.frame_size * self.history + self.extra
 
     @property
+    def images(self) -> list[Grid]:
+        return [grid for grid in self.grids if grid.is_image]
+
+    @property
     def dtype(self) -> np.dtype:
         return self.frame_dtype if self.history == 1 else np.result_type(self.frame_dtype, np.float32)
 

@@ -63,10 +63,9 @@ class Scaler(Stateful):
     def _share_within_channels(self, spread: np.ndarray) -> None:
         """Give all the pixels of a channel their largest spread, so that an object looks the same anywhere."""
         for frame in spread.reshape(self.form.history, -1):
-            for grid in self.form.grids:
-                if grid.is_image:
-                    pixels = frame[grid.columns].reshape(grid.stored_shape)
-                    pixels[:] = pixels.max(axis=(0, 1) if grid.channels_last else (1, 2), keepdims=True)
+            for grid in self.form.images:
+                pixels = frame[grid.columns].reshape(grid.stored_shape)
+                pixels[:] = pixels.max(axis=(0, 1) if grid.channels_last else (1, 2), keepdims=True)
 
 
 class Unscaled(Scaler):

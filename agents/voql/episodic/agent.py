@@ -68,14 +68,13 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
             self._curves = {f"value/{OUTPUTS[k]}": peaks[k] * learner.returns.bound for k in range(ESTIMATES)}
             self._curves["weights/sigma"] = episode.sigma * learner.returns.bound
 
-    def _learn(self, episode: StepwiseEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> bool:
+    def _learn(self, episode: StepwiseEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> None:
         learner = self.learner
         episode.total += reward
         learner.returns.admit(reward, episode.total, self.steps)
         self._count_switch(episode)
         h, action = (episode.length - 1) % self.horizon, int(episode.action[0])
         learner.add(h, episode.here, action, reward, learner.slot(after), not terminated, episode.sigma)
-        return False
 
     def _best_guess(self) -> Decide:
         guess, choices, horizon = self.learner.best_guesses(), self.senses.choices, self.horizon

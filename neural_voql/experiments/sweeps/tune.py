@@ -9,6 +9,7 @@ from typing import Any
 
 import tomli_w
 
+from neural_voql.agents.voql.stationary import StationaryVOQL
 from neural_voql.errors import UsageError
 from neural_voql.experiments.reports.statistics import chance_of_beating
 from neural_voql.experiments.sweeps.jobs import checked, first_seed
@@ -59,15 +60,15 @@ def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **s
     chosen, values = TuneSettings.split(settings)
     fixed, folder = checked(values | {"env": env}), Path(out or f"runs/tune-{slug(env)}").expanduser()
     with new_run(fixed) as (loop, config):
-        form = (
-            "episodic" if getattr(loop.agent, "horizon", 0) else "psrl" if config.run.agent == "psrl" else "stationary"
-        )
+        form, usual = "psrl" if config.run.agent == "psrl" else "episodic", vars(config.agent)
+        if isinstance(loop.agent, StationaryVOQL):
+            form, usual = "stationary", usual | vars(loop.agent.learner.recipe)
     if config.run.target < math.inf or not config.run.eval_episodes:
         raise UsageError("Trials are scored on whole evaluation curves. Set no target, and eval_episodes above 0.")
     ranges = {name: ends for name, ends in RANGES[form].items() if name not in fixed}
     if not ranges:
         raise UsageError(f"All that tune would search is given already: {', '.join(RANGES[form])}. Leave one out.")
-    fixed, defaults = fixed | {"agent": config.run.agent}, {name: getattr(config.agent, name) for name in ranges}
+    fixed, defaults = fixed | {"agent": config.run.agent}, {name: usual[name] for name in ranges}
     seeds = range(first_seed(fixed), first_seed(fixed) + chosen.seeds)
     with locked(folder):
         trials = Trials(folder, fixed, defaults, ranges, seeds)

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from toys import QUICK, Sign
+from toys import QUICK, Anything, Sign
 
 import neural_voql as nv
 from neural_voql.agents.voql.calibration import typical_size
@@ -31,6 +31,14 @@ def test_kinds_of_task(task, finite, sparse, holds):
     nv.train(agent, env, 256)
     found = agent.learner.calibration
     assert (found.finite, found.sparse, found.hold > 1) == (finite, sparse, holds)
+
+
+@pytest.mark.parametrize(("shape", "decay"), [((25,), 0.01), ((5, 5), 0.03)])
+def test_auto_depends_on_the_observation_and_a_given_number_does_not(shape, decay):
+    env = Anything(gym.spaces.Box(0, 9, shape, np.uint8), gym.spaces.Discrete(2))
+    learner = nv.VOQL(env, learning_rate="1e-3", weight_decay="Auto", trace=0).learner
+    training = learner.oracle.network.training
+    assert (training.learning_rate, training.weight_decay, learner.recipe.trace) == (1e-3, decay, 0)
 
 
 class Drift(gym.Env):

@@ -64,7 +64,7 @@ def test_a_memory_consistent_class_stays_within_its_memories_at_a_coarse_scale()
     """Two members with the same labels differ by at most 2L(1 − w). Above that gap, only the labels can surprise."""
     rng, index, farthest = np.random.default_rng(0), MemoryIndex(1, np.dtype(np.float32), cap=3), 0.01
     index.admit(Points.standard(torch.tensor([[-1.0], [0], [1]])), everything=True)
-    path = np.concatenate([rng.choice([-1, 0, 1], 40) + rng.uniform(-farthest, farthest, 40)])
+    path = rng.choice([-1, 0, 1], 40) + rng.uniform(-farthest, farthest, 40)
 
     def member(labels, spike):
         def network(x):

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from toys import QUICK
+from toys import FLAGS, QUICK
 
 import neural_voql as nv
 from neural_voql.cli import main
@@ -83,7 +83,7 @@ def test_a_broken_growth_is_named(growth):
 
 
 def test_growth_goes_on_in_training_resuming_and_evaluation(here):
-    line = "train neural_voql/HuntingGame-v0 --env-arg state_growth=linear --warmup 64 --updates 2 --eval-episodes 0"
+    line = f"train neural_voql/HuntingGame-v0 --env-arg state_growth=linear {FLAGS}"
     for command in (f"{line} --steps 300 --out whole", f"{line} --steps 130 --out parts", "resume parts --steps 300"):
         assert main(command.split()) == 0
     assert Path("whole/episodes.csv").read_text() == Path("parts/episodes.csv").read_text()

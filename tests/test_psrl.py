@@ -1,7 +1,5 @@
 """PSRL's equations by hand, its posterior against exact ones, and the agent on tasks with known answers."""
 
-import random
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,7 +8,7 @@ from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import tensor
 from torch.testing import assert_close
-from toys import NETWORKS, Drip, Sign, quick, same_state, trained
+from toys import NETWORKS, Drip, Sign, global_generators, quick, same_state, trained
 
 import neural_voql as nv
 from neural_voql.agents.psrl import equations as eq
@@ -212,14 +210,11 @@ def test_draws_within_episodes_are_a_setting(redraw, expected):
 
 
 def test_watching_changes_nothing_and_the_curves_are_logged(tmp_path):
-    def outside():
-        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()  # noqa: NPY002
-
-    before, (watched, alone) = outside(), (quick(nv.PSRL, home()) for _ in range(2))
+    before, (watched, alone) = global_generators(), (quick(nv.PSRL, home()) for _ in range(2))
     nv.train(watched, home(), 150, tmp_path, eval_env=home(), eval_every=70, eval_episodes=1, save_seconds=0.1)
     nv.train(alone, home(), 150)
     assert same_state(watched.state_dict(), alone.state_dict())
-    assert outside() == before
+    assert global_generators() == before
     events = EventAccumulator(str(tmp_path)).Reload()
     for tag in ["model/state_error", "model/reward_error", "posterior/width", "return/predicted", "return/discounted"]:
         assert np.isfinite(events.Scalars(tag)[-1].value)

@@ -6,14 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from toys import PROGRAM, QUICK, same_run, wait_for
+from toys import FLAGS, PROGRAM, QUICK, same_run, wait_for
 
 import neural_voql as nv
 from neural_voql.cli import main
 from neural_voql.experiments.sweeps.jobs import plan
 from neural_voql.experiments.sweeps.local import interleaved
-
-FLAGS = "--warmup 64 --updates 2 --eval-episodes 0"
 
 pytestmark = pytest.mark.usefixtures("here")
 

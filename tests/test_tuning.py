@@ -65,6 +65,11 @@ def test_the_search_finds_the_peak_and_prunes_laggards(planted):
     assert seeds == [{0, 1}, {2, 3, 4, 5, 6}]
 
 
+def test_the_first_trial_has_the_numbers_that_auto_stands_for(planted):
+    assert nv.tune("CartPole-v1", "study", steps=10, trials=1).is_default
+    assert {"learning_rate": 6e-3, "trace": 0.95}.items() <= planted[0][0].values.items()
+
+
 def test_a_trial_that_was_broken_off_is_taken_up_again(planted):
     begun, breaks = planted
     breaks.append(4)

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import gymnasium as gym
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
-from toys import PROGRAM, QUICK, Sign, agents, quick, same_run, same_state
+from toys import FLAGS, PROGRAM, QUICK, Sign, agents, quick, same_run, same_state
 
 import neural_voql as nv
 from neural_voql.cli import main
@@ -73,13 +74,15 @@ def test_only_real_transitions_are_stored(kind, mode):
     assert follows.sum() > 0.9 * (here[1:, :, 1] > 0).sum()
 
 
-@pytest.mark.parametrize("count", [1, 7, 80])
+@pytest.mark.parametrize("count", [1, 6, 80])
 def test_any_number_of_lanes_gets_as_many_fits_for_its_steps(count):
+    """Three rounds for every 30 steps."""
     env = SyncVectorEnv([Sign] * count)
-    agent = nv.VOQL(env, warmup=80, updates=1)
-    nv.train(agent, env, 560)
-    agent.catch_up()
-    assert agent.learner.oracle.network.fits == pytest.approx(3 * 16, rel=0.15)
+    agent, fits = nv.VOQL(env, warmup=80, updates=1, refit_every=30), []
+    for _ in range(2):
+        nv.train(agent, env, 240)
+        fits.append(agent.learner.oracle.network.fits)
+    assert fits[1] - fits[0] == 24
 
 
 def test_fitting_runs_beside_the_workers_and_changes_nothing_by_that(monkeypatch):
@@ -114,7 +117,7 @@ def test_a_vector_from_make_vec_is_recorded_and_evaluated(here, mode):
     agent = nv.VOQL(env, **QUICK)
     nv.train(agent, env, 100, "run", animate=False)
     assert agent.task.time_limit == max(nv.evaluate(agent, env).lengths) == 9
-    with pytest.warns(match="did not repeat") if mode is None else np.errstate():
+    with pytest.warns(match="did not repeat") if mode is None else nullcontext():
         assert main(["resume", "run", "--steps", "200"]) == 0
     assert nv.load("run").steps >= 200
 
@@ -135,7 +138,7 @@ def test_resuming_is_exact(here, line):
 
 
 def test_ctrl_c_reaches_the_workers_too_and_loses_nothing(here):
-    line = "train CartPole-v1 --num-envs 2 --warmup 64 --updates 2 --eval-episodes 0"
+    line = f"train CartPole-v1 --num-envs 2 {FLAGS}"
     with subprocess.Popen([PROGRAM, *f"{line} --steps 1e7 --out stopped".split()], start_new_session=True) as process:
         while process.poll() is None and not any(path.stat().st_size > 60 for path in here.glob("*/episodes.csv")):
             time.sleep(0.05)

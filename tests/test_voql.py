@@ -1,12 +1,10 @@
 """The learner on tasks with known answers, each with a control."""
 
-import random
-
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from toys import BONUSES, NETWORKS, QUICK, Drip, Jackpot, NoisySign, Sign, same_state
+from toys import BONUSES, NETWORKS, QUICK, Drip, Jackpot, NoisySign, Sign, global_generators, same_state
 
 import neural_voql as nv
 from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit
@@ -41,6 +39,14 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not(terminates, value, r
     agent = trained(Drip(terminates, repeats), 800, discount=0.8, **QUICK)
     assert agent.learner.calibration.finite == repeats
     assert estimates(agent, np.zeros(1))[BEST].tolist() == pytest.approx([value, value], rel=0.05)
+
+
+def test_the_best_action_keeps_its_value_and_the_gap_to_the_other_widens():
+    """The true values are 0 and 1. From 3,500 transitions on, the gap grows by 1 / (1 − 0.4)."""
+    agent = nv.VOQL(Sign(), dither=0.5, **QUICK)
+    for steps, worse in ((3400, 0), (1000, -2 / 3)):
+        nv.train(agent, Sign(), steps)
+        assert estimates(agent, np.array([1.0, 0, 0]))[BEST].tolist() == pytest.approx([worse, 1], abs=0.15)
 
 
 def test_cartpole():
@@ -187,14 +193,11 @@ def test_a_policy_is_frozen_and_leaves_the_agent_alone(network):
 
 
 def test_seeds_decide_everything_and_global_generators_are_untouched():
-    def outside():
-        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()  # noqa: NPY002
-
-    before, env = outside(), gym.make("CartPole-v1")
+    before, env = global_generators(), gym.make("CartPole-v1")
     first, again, other = (trained(env, 200, seed=seed, **QUICK).state_dict() for seed in (1, 1, 2))
     assert same_state(first, again)
     assert not same_state(first, other)
-    assert outside() == before
+    assert global_generators() == before
 
 
 def test_learning_goes_on_past_the_capacity():

@@ -1,6 +1,7 @@
 """Small environments with known answers, and helpers."""
 
 import os
+import random
 import shutil
 import socket
 import sys
@@ -22,6 +23,8 @@ NETWORKS = ["mlp", "linear", "mcnn", "transformer"]
 """Those that take a flat observation."""
 BONUSES = ["ensemble", "elliptical", "sensitivity", "sensitivity-kernel", "none"]
 QUICK = {"warmup": 64, "updates": 2, "batch_size": 32}
+FLAGS = "--warmup 64 --updates 2 --eval-episodes 0"
+"""For a quick run from the command line."""
 
 agents = pytest.mark.parametrize("agent", [nv.VOQL, nv.PSRL], ids=["voql", "psrl"])
 
@@ -181,6 +184,10 @@ def write_run(folder, returns, **settings):
     Path(folder, "episodes.csv").write_text("episode,step,return,length,regret\n")
     rows = (f"{100 * k},{2 * k},{value}\n" for k, value in enumerate(returns, 1))
     Path(folder, "progress.csv").write_text("".join(["step,seconds,return\n", *rows]))
+
+
+def global_generators():
+    return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()  # noqa: NPY002
 
 
 def same_run(first, second):

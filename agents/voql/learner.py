@@ -74,7 +74,8 @@ class Learner(Stateful):
         batch = self.experience.segments(self.rng, _SEGMENT, count, self._newest())
         self.oracle.admit(batch.points, finite=False)
         values = self._values(batch.points, batch.forbidden, self.optimism(batch.points))
-        backup = sampled_backup(batch, values, calibration.scales, calibration.hold, self.recipe, settings.weighted)
+        current = self.recipe.after(self.experience.added)
+        backup = sampled_backup(batch, values, calibration.scales, calibration.hold, current, settings.weighted)
         self.oracle.fit(batch.points, backup.regression, settings.updates)
         return batch.rows.ravel(), values, backup
 

@@ -35,10 +35,6 @@ def test_a_target_looks_less_far_past_a_worse_action():
     assert eq.greediness(torch.zeros(2)).tolist() == [1, 1]
 
 
-def test_widening_takes_a_share_of_the_gap_and_spares_the_best_action():
-    assert eq.widening(tensor([5.0, 1]), tensor(5.0), share=0.25).tolist() == [0, -1]
-
-
 def test_variance_bound():
     found = eq.variance_bound(tensor([0.5, 3.99]), tensor([0.5, 0.5]), hidden=0.125, largest=4)
     assert_close(found, tensor([0.5625, 4.0]))

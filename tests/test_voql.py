@@ -41,14 +41,6 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not(terminates, value, r
     assert estimates(agent, np.zeros(1))[BEST].tolist() == pytest.approx([value, value], rel=0.05)
 
 
-def test_the_best_action_keeps_its_value_and_the_gap_to_the_other_widens():
-    """The true values are 0 and 1. From 3,500 transitions on, the gap grows by 1 / (1 − 0.4)."""
-    agent = nv.VOQL(Sign(), dither=0.5, **QUICK)
-    for steps, worse in ((3400, 0), (1000, -2 / 3)):
-        nv.train(agent, Sign(), steps)
-        assert estimates(agent, np.array([1.0, 0, 0]))[BEST].tolist() == pytest.approx([worse, 1], abs=0.15)
-
-
 def test_cartpole():
     env = gym.make("CartPole-v1")
     agent, scores = nv.VOQL(env), []

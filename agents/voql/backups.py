@@ -50,7 +50,7 @@ def sampled_backup(
     """For observations that do not repeat: the noise of the reward and that of the whole target are both learned."""
     alpha, reward_alpha = scales.alpha, scales.reward_alpha
     outputs, bonuses, estimates = values.at(batch.here, batch.actions)
-    peaks, after = values.peaks[batch.here], values.peaks[batch.after]
+    after = values.peaks[batch.after]
     # Some actions, such as the warm-up's, lasted less than the usual hold. They cost less, and so must gain less.
     discounts = (scales.discount ** (batch.steps / hold) * batch.continues)[..., None]
 
@@ -65,11 +65,10 @@ def sampled_backup(
 
     # A trace is cut on entering a noisier row, so that calm rows do not inherit its noise.
     traces = recipe.trace**hold * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
-    traces *= eq.greediness(peaks[..., F1] - estimates[..., F1])
+    traces *= eq.greediness(values.peaks[batch.here, F1] - estimates[..., F1])
     added = estimates - as_fits(outputs.mT).mT
-    widening = eq.widening(estimates[..., BEST], peaks[..., BEST], recipe.widening)
-    returns = lambda_returns(rewards[..., None], discounts, after, added, traces[..., None]) + widening[..., None]
-    residuals = rewards + discounts[..., 0] * after[..., BEST] + widening - outputs[..., BEST]
+    returns = lambda_returns(rewards[..., None], discounts, after, added, traces[..., None])
+    residuals = rewards + discounts[..., 0] * after[..., BEST] - outputs[..., BEST]
     noises = (
         noise_level(residuals, alpha),
         batch.rewards,

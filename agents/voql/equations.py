@@ -60,14 +60,6 @@ def greediness(gaps: Tensor) -> Tensor:
     return (-gaps / (_GAPS * gaps.mean()).clamp(min=1e-30)).exp()
 
 
-def widening(value: Tensor, peak: Tensor, share: float) -> Tensor:
-    """What a target gains: less than 0 by a share of its action's gap to the best (advantage learning; Baird, 1995).
-
-    The best action keeps its value, and every other gap grows by 1 / (1 − share), further from the fit's errors.
-    """
-    return share * (value - peak)
-
-
 def reward_trust(variance: Tensor, alpha: float) -> Tensor:
     """The weight of a reward with this variance. Squared, since a fitted `noise_level` understates large noise."""
     return weight(variance.sqrt(), alpha).square()

@@ -74,8 +74,7 @@ class Learner(Stateful):
         batch = self.experience.segments(self.rng, _SEGMENT, count, self._newest())
         self.oracle.admit(batch.points, finite=False)
         values = self._values(batch.points, batch.forbidden, self.optimism(batch.points))
-        current = self.recipe.after(self.experience.added)
-        backup = sampled_backup(batch, values, calibration.scales, calibration.hold, current, settings.weighted)
+        backup = sampled_backup(batch, values, calibration.scales, calibration.hold, self.recipe, settings.weighted)
         self.oracle.fit(batch.points, backup.regression, settings.updates)
         return batch.rows.ravel(), values, backup
 

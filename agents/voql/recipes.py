@@ -6,8 +6,6 @@ from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.regression import Training
 from neural_voql.spaces import Form
 
-_WIDENS_FROM = 3500
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -15,8 +13,6 @@ class Recipe:
     weight_decay: float
     trace: float
     """These three are what `auto` stands for in the settings of the same names."""
-    widening: float
-    """The share of an action's gap that its target loses."""
     momentum: float
     full_rate_fits: int
     least_share: float
@@ -28,16 +24,11 @@ class Recipe:
         pace = self.momentum, self.full_rate_fits, self.least_share
         return Training(self.learning_rate, self.weight_decay, batch_size, True, *pace, averaged=100)
 
-    def after(self, rows: int) -> "Recipe":
-        """Gaps widen only once there is data to rank the actions. Before that it would entrench first guesses."""
-        return self if rows >= _WIDENS_FROM else replace(self, widening=0.0)
-
 
 VECTORS = Recipe(
     learning_rate=6e-3,
     weight_decay=0.01,
     trace=0.95,
-    widening=0.4,
     momentum=0.8,
     full_rate_fits=200,
     least_share=1 / 6,
@@ -50,7 +41,6 @@ PICTURES = Recipe(
     learning_rate=4e-3,
     weight_decay=0.03,
     trace=0.9,
-    widening=0.0,
     momentum=0.7,
     full_rate_fits=400,
     least_share=1 / 4,

@@ -8,12 +8,12 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from toys import BONUSES, NETWORKS, PROGRAM, same_run
+from toys import BONUSES, FLAGS, NETWORKS, PROGRAM, same_run
 
 import neural_voql as nv
 from neural_voql.cli import main
 
-QUICK = "--warmup 64 --updates 2 --batch-size 32 --eval-episodes 0"
+QUICK = f"{FLAGS} --batch-size 32"
 
 pytestmark = pytest.mark.usefixtures("here")
 

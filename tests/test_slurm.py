@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 from cluster import running, slurm
-from toys import PROGRAM, needs, same_run, wait_for
+from toys import FLAGS, PROGRAM, needs, same_run, wait_for
 
 import neural_voql as nv
 from neural_voql.cli import main
 
-FLAGS = "--steps 600 --warmup 64 --updates 2 --eval-episodes 0 --save-seconds 1000"
+RUN_FLAGS = f"--steps 600 {FLAGS} --save-seconds 1000"
 RUN = Path("out/fickle-Fickle-v0/default/seed-0")
 
 pytestmark = [needs("munged", "slurmctld", "slurmd", "sbatch"), pytest.mark.usefixtures("here", "cluster")]
@@ -29,7 +29,7 @@ def cluster():
 
 def sweeping(flags=""):
     Path("slow").touch()
-    command = [PROGRAM, *f"sweep fickle:Fickle-v0 --slurm --seeds 1 --out out {FLAGS} {flags}".split()]
+    command = [PROGRAM, *f"sweep fickle:Fickle-v0 --slurm --seeds 1 --out out {RUN_FLAGS} {flags}".split()]
     return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)})
 
 
@@ -42,13 +42,13 @@ def require_exact_end(process):
     Path("slow").unlink()
     assert process.wait(180) == 0
     assert len(Path("built").read_text().split()) == 2
-    assert main(f"train fickle:Fickle-v0 --out alone {FLAGS}".split()) == 0
+    assert main(f"train fickle:Fickle-v0 --out alone {RUN_FLAGS}".split()) == 0
     assert same_run(RUN, "alone")
 
 
 def test_the_folders_are_those_of_a_local_sweep_and_a_killed_job_is_named(capsys):
     Path("kill").touch()
-    line = f"sweep fickle:Fickle-v0 --grid env_arg.fault=kill,none --seeds 1 {FLAGS}"
+    line = f"sweep fickle:Fickle-v0 --grid env_arg.fault=kill,none --seeds 1 {RUN_FLAGS}"
     assert main(f"{line} --out there --slurm".split()) == 1
     assert "Failed: there/fickle-Fickle-v0/fault=kill/seed-0" in capsys.readouterr().out
     assert main(f"{line} --out local".split()) == 1

@@ -36,9 +36,10 @@ def test_kinds_of_task(task, finite, sparse, holds):
 @pytest.mark.parametrize(("shape", "decay"), [((25,), 0.01), ((5, 5), 0.03)])
 def test_auto_depends_on_the_observation_and_a_given_number_does_not(shape, decay):
     env = Anything(gym.spaces.Box(0, 9, shape, np.uint8), gym.spaces.Discrete(2))
-    learner = nv.VOQL(env, learning_rate="1e-3", weight_decay="Auto", trace=0).learner
-    training = learner.oracle.network.training
-    assert (training.learning_rate, training.weight_decay, learner.recipe.trace) == (1e-3, decay, 0)
+    agent = nv.VOQL(env, learning_rate="1e-3", weight_decay="Auto", trace=0, batch_size=32)
+    training, resolved = agent.learner.oracle.network.training, agent.resolved_settings()
+    assert (training.learning_rate, training.weight_decay, training.batch_size) == (1e-3, decay, 32)
+    assert (resolved["learning_rate"], resolved["weight_decay"], resolved["trace"]) == (1e-3, decay, 0)
 
 
 class Drift(gym.Env):

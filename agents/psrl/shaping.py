@@ -11,7 +11,7 @@ from neural_voql.regression import NetworkFit, Regression, Training
 from neural_voql.spaces import Choices, Form
 from neural_voql.state import Stateful
 
-_HIDDEN, _FITTING, _FIT_STEPS = 64, Training(1e-2, 0.01, 128), 16
+_HIDDEN, _FITTING, _FIT_STEPS = 64, Training(1e-2, 0.01), 16
 _GAIN = 10.0  # Successive states are near, so their features differ little.
 _MEMORY, _BETTER, _NEGLIGIBLE = 0.7, 0.6, 0.05
 

@@ -36,8 +36,7 @@ class Learner(Stateful):
         network, self.countable = settings.network, senses.countable
         factory = trunk_factory(network, settings.trunk, default_trunk(form))
         shape, self.recipe = Shape(form, len(OUTPUTS), self.choices), recipe(settings, form)
-        training = self.recipe.training(settings.batch_size)
-        self.oracle = make_oracle(network, factory, settings.memories, shape, training, oracle_rng)
+        self.oracle = make_oracle(network, factory, settings.memories, shape, self.recipe.training, oracle_rng)
         self.bonus = bonus_for(self.oracle, make_bonus(settings.bonus))
         self.bonus.start(Layout(form.size, self.choices.columns, weightings=2), int(self.rng.integers(2**63)))
         self.calibration = Calibration(settings, self.recipe)

@@ -54,6 +54,10 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         switching = self._switching(self.learner.threshold)
         return curves(*self.learner.latest, self.learner.calibration.scales.alpha) | switching
 
+    def resolved_settings(self) -> dict[str, Any]:
+        """With a number wherever `auto` stands for one."""
+        return vars(self.settings) | self.learner.recipe.settings()
+
     def catch_up(self) -> None:
         spread = len(self.lanes) > 1  # Short refits fit into the environments' steps, and a long one would not.
         while self.learner.experience.added >= self.learner.due_at(spread):

@@ -17,7 +17,7 @@ from neural_voql.spaces import Choices, Form
 from neural_voql.state import Stateful, normal
 
 _WIDTH, _FREQUENCY = 64, 1.3
-_TRAINING, _UPDATES = Training(6e-3, 0.01, 128), 8
+_TRAINING, _UPDATES = Training(6e-3, 0.01), 8
 _STEPS, _TRACE = 16, 0.8
 _PATHS, _FEWEST_PATHS, _CANDIDATES = 64, 8, 1024  # Fewer paths are followed where each has many moves to try.
 _JITTER = 0.1  # Paths start this far from a given state, so that values are right beside the data too.

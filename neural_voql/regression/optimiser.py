@@ -19,7 +19,7 @@ _TINY = 1e-30
 class Training:
     learning_rate: float
     weight_decay: float
-    batch_size: int
+    batch_size: int = 128
     rotates: bool = False
     """Whether to step in each layer's own axes, and slowly in layers that are too wide for that."""
     momentum: float = 0.9

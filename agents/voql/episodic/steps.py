@@ -80,7 +80,7 @@ def make_step(senses: Senses, settings: VOQLSettings, horizon: int, ridge: float
         bonus.start(Layout(size, blocks, weightings=2, linear=True), int(rng.integers(2**63)))
         return Step(Ledger(), linear, BonusWidths(bonus, ridge, linear), lazy)
     shape = Shape(form, len(WEIGHTING), senses.choices)
-    training = recipe(settings, shape.form).training(settings.batch_size)
+    training = recipe(settings, shape.form).training
     oracle = make_oracle(network, factory, settings.memories, shape, training, rng)
     bonus = lazy or bonus_for(oracle, bonus)  # A memory's own count would change at every visit.
     bonus.start(Layout(form.size, actions, weightings=2), int(rng.integers(2**63)))

@@ -62,7 +62,7 @@ def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **s
     with new_run(fixed) as (loop, config):
         form, usual = "psrl" if config.run.agent == "psrl" else "episodic", vars(config.agent)
         if isinstance(loop.agent, StationaryVOQL):
-            form, usual = "stationary", usual | vars(loop.agent.learner.recipe)
+            form, usual = "stationary", loop.agent.resolved_settings()
     if config.run.target < math.inf or not config.run.eval_episodes:
         raise UsageError("Trials are scored on whole evaluation curves. Set no target, and eval_episodes above 0.")
     ranges = {name: ends for name, ends in RANGES[form].items() if name not in fixed}

@@ -107,7 +107,11 @@ def regrets(options: argparse.Namespace) -> Iterator[str]:
     ]
     title = f"The default game; {game('default').unwrapped.reference()}; DQN with {tuned}"
     yield table(title, ["learner", "regret", "exponent", "by seed", "return, by seed"], rows)
+    del lines["random"]
+    draw([panel("the default game", lines)], "hunting-regret", options, width=7)
 
+
+def factors(options: argparse.Namespace) -> Iterator[str]:
     found = {
         (name, network): runs(options, name, "PSRL", {"network": network, "effort": FACTOR_EFFORT}, FACTOR_EPISODES)
         for network in ("mlp", "mcnn", "transformer")
@@ -118,10 +122,8 @@ def regrets(options: argparse.Namespace) -> Iterator[str]:
     ]
     yield table("One factor at a time", ["game", "network", "regret", "exponent", "by seed"], rows)
 
-    del lines["random"]
-    draw([panel("the default game", lines)], "hunting-regret", options, width=7)
-    factors = {"PSRL, by growth": list(GAMES)[:4], "PSRL, by the other factors": ["default", *list(GAMES)[4:]]}
-    panels = [panel(title, {name: found[name, "mlp"] for name in names}) for title, names in factors.items()]
+    groups = {"PSRL, by growth": list(GAMES)[:4], "PSRL, by the other factors": ["default", *list(GAMES)[4:]]}
+    panels = [panel(title, {name: found[name, "mlp"] for name in names}) for title, names in groups.items()]
     draw(panels, "hunting-factors", options)
 
 
@@ -194,7 +196,7 @@ def bounds(options: argparse.Namespace) -> Iterator[str]:
 
 
 def main() -> None:
-    parts = {"regrets": regrets, "bounds": bounds}
+    parts = {"regrets": regrets, "factors": factors, "bounds": bounds}
     options = arguments(__doc__, "hunting", parts)
     publish([text for part in options.parts for text in parts[part](options)], options)
 

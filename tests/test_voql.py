@@ -11,11 +11,17 @@ from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit
 from neural_voql.agents.voql.values import BEST, F1, F2, F_MINUS_2
 from neural_voql.bonuses import Ensemble
 
+PROBES = np.random.default_rng(0).standard_normal((500, 3)) * [1, 1, 0]
+
 
 def trained(env, steps, **settings):
     agent = nv.VOQL(env, **settings)
     nv.train(agent, env, steps)
     return agent
+
+
+def choices(agent, observations):
+    return np.array([agent.policy()(observation) for observation in observations])
 
 
 def estimates(agent, observation):
@@ -51,22 +57,21 @@ def test_cartpole():
     assert min(scores[2:]) > 200
 
 
-def test_weights_pay_under_uneven_noise():
-    errors = np.zeros(2)
+def test_weights_keep_uneven_noise_from_the_calm_states():
+    """In the noisy ones, so few steps leave either learner guessing."""
+    calm, errors = PROBES[PROBES[:, 1] < 0.6], np.zeros(2)
     for seed in range(3):
-        agents = [trained(NoisySign(), 2000, weighted=weighted, seed=seed) for weighted in (True, False)]
-        errors += [1 - nv.evaluate(agent, Sign(), 500).mean for agent in agents]
-    assert errors[0] < errors[1] / 2
+        agents = [trained(NoisySign(), 1500, weighted=weighted, seed=seed) for weighted in (True, False)]
+        errors += [np.mean(choices(agent, calm) != (calm[:, 0] > 0)) for agent in agents]
+    assert errors[0] < errors[1] / 4
     assert agents[0].metrics()["weights/spread"] > 0.3
     assert agents[1].metrics()["weights/spread"] == 0
 
 
 def test_a_noisy_reward_is_still_learned():
-    agent = trained(Jackpot(), 10_000)
-    probes = np.random.default_rng(0).standard_normal((500, 3)) * [1, 1, 0]
-    gambles = np.array([agent.policy()(probe) for probe in probes])
-    assert gambles[probes[:, 1] > 1].mean() > 0.6
-    assert gambles[probes[:, 1] < 0.6].mean() < 0.05
+    gambles = choices(trained(Jackpot(), 10_000), PROBES)
+    assert gambles[PROBES[:, 1] > 1].mean() > 0.6
+    assert gambles[PROBES[:, 1] < 0.6].mean() < 0.05
 
 
 class Lottery(Sign):

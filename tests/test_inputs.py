@@ -199,6 +199,7 @@ def test_taxi_never_breaks_its_mask(agent):
 
 
 @agents
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     ("fault", "message"),
     [

@@ -45,13 +45,14 @@ class _Field:
                 raise ValueError(f"is {value}, which is outside {space}")
             out[counts.cumsum() - counts + index.astype(np.int64)] = 1
             return
-        with nullcontext() if array.dtype == out.dtype else np.errstate(invalid="ignore", over="ignore"):
+        with nullcontext() if array.dtype == out.dtype == space.dtype else np.errstate(invalid="ignore", over="ignore"):
             out[:] = array
-        if out.dtype.kind == "f" or array.dtype != out.dtype:
+            if out.dtype.kind != "f" and array.dtype == out.dtype:
+                return
             sound = np.isfinite(out) if space.dtype.kind == "f" else array.astype(space.dtype) == array
-            if not sound.all():
-                index = int(sound.argmin())
-                raise ValueError(f"holds {array[index]} at index {index}; values must be finite, and fit {space.dtype}")
+        if not sound.all():
+            index = int(sound.argmin())
+            raise ValueError(f"holds {array[index]} at index {index}; values must be finite, and fit {space.dtype}")
 
 
 class Encoder:

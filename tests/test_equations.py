@@ -1,6 +1,7 @@
 """Each equation against numbers worked by hand."""
 
 import math
+from dataclasses import fields
 
 import pytest
 import torch
@@ -8,8 +9,10 @@ from torch import tensor
 from torch.testing import assert_close
 
 from neural_voql.agents.voql import equations as eq
+from neural_voql.agents.voql.backups import surprise
 from neural_voql.agents.voql.scales import Scales, continuous_scales, finite_scales
 from neural_voql.agents.voql.values import Values, as_fits, as_outputs
+from neural_voql.experience import Pairs
 from neural_voql.planning.returns import lambda_returns
 from neural_voql.regression.noise import noise_level, noise_variance
 from neural_voql.spaces import Choices
@@ -38,6 +41,15 @@ def test_a_target_looks_less_far_past_a_worse_action():
 def test_variance_bound():
     found = eq.variance_bound(tensor([0.5, 3.99]), tensor([0.5, 0.5]), hidden=0.125, largest=4)
     assert_close(found, tensor([0.5625, 4.0]))
+
+
+def test_an_unusual_reward_is_a_surprise_for_every_action_at_its_observation():
+    """The median is 1. The last pair has two outcomes: ¾ · (0² + 2) + ¼ · 4² = 5.5."""
+    pairs = {"points": range(4), "here": tensor([0, 0, 1, 3]), "pair": tensor([0, 1, 2, 3, 3])}
+    outcomes = {"rewards": tensor([1.0, -2, 1, 1, 5]), "reward_variance": tensor([0.0, 0, 0, 2, 0])}
+    given = pairs | outcomes | {"share": tensor([1, 1, 1, 0.75, 0.25])}
+    batch = Pairs(**{spec.name: given.get(spec.name) for spec in fields(Pairs)})
+    assert surprise(batch).tolist() == [9, 9, 0, 5.5]
 
 
 @pytest.mark.parametrize(

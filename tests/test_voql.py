@@ -7,6 +7,7 @@ import torch
 from toys import BONUSES, NETWORKS, QUICK, Drip, Jackpot, NoisySign, Sign, global_generators, same_state
 
 import neural_voql as nv
+from neural_voql.agents.voql import backups
 from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit
 from neural_voql.agents.voql.values import BEST, F1, F2, F_MINUS_2
 from neural_voql.bonuses import Ensemble
@@ -110,6 +111,32 @@ def test_deep_sea_needs_the_bonus(settings, solves):
     env = gym.make("neural_voql/DeepSea-v0", size=14)
     agent = trained(env, 14 * 200, **settings)
     assert (nv.evaluate(agent, env, 1).mean == pytest.approx(0.99)) == solves
+
+
+class UnluckySea(gym.Wrapper):
+    """The first try at the prize draws −1.5, where the mean is 1."""
+
+    def __init__(self):
+        super().__init__(gym.make("neural_voql/DeepSeaStochastic-v0", size=10))
+        self.tries = 0
+
+    def step(self, action):
+        sea = self.unwrapped
+        prize = sea.column == sea.size - 1 and action == sea.right[-1, -1]
+        self.tries += prize
+        observation, reward, *rest = super().step(action)
+        return observation, -1.5 if prize and self.tries == 1 else reward, *rest
+
+
+def test_one_unlucky_draw_does_not_shut_a_prize_out(monkeypatch):
+    def tries(seed):
+        env = UnluckySea()
+        trained(env, 3000, seed=seed)
+        return env.tries
+
+    assert all(tries(seed) > 10 for seed in (1, 4))
+    monkeypatch.setattr(backups, "surprise", lambda batch: torch.zeros(len(batch.here)))
+    assert any(tries(seed) == 1 for seed in range(1, 10))
 
 
 class Arcade(gym.Env):

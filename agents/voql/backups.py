@@ -106,7 +106,7 @@ def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool,
     outputs, bonuses, estimates = values.at(batch.here, batch.actions)
     # Where most pairs are noisy, a few equal outcomes are more likely luck than calm.
     hidden = (_USUAL_TERM * estimate.mean()).clamp(min=_RANGE_TERM * scales.noise**2)
-    variance = eq.variance_bound(estimate, 1 / batch.visits, hidden, scales.noise**2)
+    variance = eq.variance_bound(estimate, 1 / batch.visits, hidden.maximum(surprise(batch)), scales.noise**2)
     regression = Regression(
         batch.here,
         batch.actions,
@@ -117,6 +117,16 @@ def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool,
         resolution=_resolution(scales),
     )
     return Backup(regression, _sigma(variance, estimates, bonuses, scales, weighted), estimate.max().sqrt())
+
+
+def surprise(batch: Pairs) -> Tensor:
+    """For each pair, the largest mean square by which any action's rewards at its observation differ from the median.
+
+    One draw shows no variance. If it was an unusual reward, it may well have been noise, and is worth another try.
+    """
+    squares = (batch.rewards - batch.rewards.median()).square() + batch.reward_variance
+    by_pair = batch.average(squares[:, None])[:, 0]
+    return by_pair.new_zeros(len(batch.points)).scatter_reduce_(0, batch.here, by_pair, "amax")[batch.here]
 
 
 def _sigma(variance: Tensor, estimates: Tensor, bonuses: Tensor, scales: Scales, weighted: bool) -> Tensor:

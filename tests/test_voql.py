@@ -7,7 +7,6 @@ import torch
 from toys import BONUSES, NETWORKS, QUICK, Drip, Jackpot, NoisySign, Sign, global_generators, same_state
 
 import neural_voql as nv
-from neural_voql.agents.voql import backups
 from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit
 from neural_voql.agents.voql.values import BEST, F1, F2, F_MINUS_2
 from neural_voql.bonuses import Ensemble
@@ -135,7 +134,7 @@ def test_one_unlucky_draw_does_not_shut_a_prize_out(monkeypatch):
         return env.tries
 
     assert all(tries(seed) > 10 for seed in (1, 4))
-    monkeypatch.setattr(backups, "surprise", lambda batch: torch.zeros(len(batch.here)))
+    monkeypatch.setattr("neural_voql.agents.voql.learner.surprise", lambda batch: torch.zeros(len(batch.here)))
     assert any(tries(seed) == 1 for seed in range(1, 10))
 
 

@@ -89,7 +89,9 @@ def sampled_backup(
     return Backup(regression, sigma.flatten(), trust=trust.flatten())
 
 
-def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool, aliased: bool) -> Backup:
+def counted_backup(
+    batch: Pairs, surprises: Tensor, values: Values, scales: Scales, weighted: bool, aliased: bool
+) -> Backup:
     """For a finite task: each pair's target and variance are exact averages over all its visits.
 
     A weight is the same for every visit to a pair, so it cannot move that average. It acts through the bonus.
@@ -106,7 +108,7 @@ def counted_backup(batch: Pairs, values: Values, scales: Scales, weighted: bool,
     outputs, bonuses, estimates = values.at(batch.here, batch.actions)
     # Where most pairs are noisy, a few equal outcomes are more likely luck than calm.
     hidden = (_USUAL_TERM * estimate.mean()).clamp(min=_RANGE_TERM * scales.noise**2)
-    variance = eq.variance_bound(estimate, 1 / batch.visits, hidden.maximum(surprise(batch)), scales.noise**2)
+    variance = eq.variance_bound(estimate, 1 / batch.visits, hidden.maximum(surprises), scales.noise**2)
     regression = Regression(
         batch.here,
         batch.actions,

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from neural_voql.agents.voql.backups import Backup, counted_backup, sampled_backup
+from neural_voql.agents.voql.backups import Backup, counted_backup, sampled_backup, surprise
 from neural_voql.agents.voql.calibration import Calibration
 from neural_voql.agents.voql.loops import hides_state
 from neural_voql.agents.voql.optimism import Optimism
@@ -100,10 +100,10 @@ class Learner(Stateful):
         most = TALLY_LIMIT if self.oracle.tabulates else settings.updates * settings.batch_size
         batch = self.experience.pairs(self.rng, most, self._newest())
         self.oracle.admit(batch.points, finite=True)
-        bonuses = self.optimism(batch.points)
+        bonuses, surprises = self.optimism(batch.points), surprise(batch)
         for sweep in range(_SWEEPS):
             values = self._values(batch.points, batch.forbidden, bonuses)
-            backup = counted_backup(batch, values, calibration.scales, settings.weighted, self.avoids_loops)
+            backup = counted_backup(batch, surprises, values, calibration.scales, settings.weighted, self.avoids_loops)
             self.oracle.fit(batch.points, backup.regression, _SWEEP_UPDATES)
             if sweep == 0:
                 self.oracle.network.require_finite()

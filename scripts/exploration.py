@@ -17,8 +17,7 @@ from referee import Goal, Referee
 import neural_voql as nv
 from neural_voql.experiments.reports.plots import Line, Panel
 
-VARIANTS = {
-    "defaults": {},
+PARTS = {
     "mcnn": {"network": "mcnn"},
     "mlp": {"network": "mlp"},
     "no bonus": {"network": "mlp", "bonus": "none"},
@@ -27,6 +26,7 @@ VARIANTS = {
     **{name: {"network": "mlp", "bonus": name} for name in ("elliptical", "sensitivity", "sensitivity-kernel")},
     **{name: {"network": name} for name in ("linear", "transformer")},
 }
+VARIANTS = PARTS | {"defaults": {}, "mcnn, no switch": {"network": "mcnn", "switch": 1e9}}
 DQN_GRID = [
     {"learning_rate": rate, "exploration_final_eps": epsilon} for rate in (1e-3, 4e-3) for epsilon in (0.1, 0.5, 1.0)
 ]
@@ -107,8 +107,8 @@ def plot(groups: dict[str, dict[int, list[Record]]], options: argparse.Namespace
 
 
 def stochastic(options: argparse.Namespace) -> Iterator[str]:
-    runs = dives(options, "mcnn", [30], 20, stochastic=True)
-    yield table("Stochastic Deep Sea 30, mcnn", ["episodes", "by seed", "CPU s"], [summary(runs)])
+    rows = [[name, *summary(dives(options, name, [30], 20, stochastic=True))] for name in ("mcnn", "mcnn, no switch")]
+    yield table("Stochastic Deep Sea 30", ["learner", "episodes", "by seed", "CPU s"], rows)
     runs = dives(options, "mcnn", list(range(10, 51, 2)), 1, stochastic=True, budget=10_000, until="bsuite")
     score = statistics.fmean(run["bsuite"] is not None and run["bsuite"] < 2 ** run["size"] + 100 for run in runs)
     yield table("bsuite's score, sizes 10 to 50", ["score", "episodes, by size"], [[score, every(runs, "bsuite")]])
@@ -127,7 +127,7 @@ def swingup(options: argparse.Namespace) -> Iterator[str]:
 
 def parts(options: argparse.Namespace) -> Iterator[str]:
     rows = []
-    for name in list(VARIANTS)[1:]:
+    for name in PARTS:
         climbs = run_all(measure, [{"kind": "climb", "learner": name, "seed": s} for s in seeds(options, 5)], options)
         plain, noisy = (dives(options, name, [size], 5, stochastic=size == 10, budget=500) for size in (20, 10))
         rows.append([name, *summary(plain), *summary(noisy)[:2], *summary(climbs, "steps")])

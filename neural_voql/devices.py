@@ -47,17 +47,25 @@ def _index(name: str) -> int:
 
 
 def working_on(device: torch.device) -> AbstractContextManager[None]:
-    """Changing the default slows every torch call, so it is left alone where it is right already."""
-    return nullcontext() if current_device() == device else _changed_to(device)
+    """Make `device` and float32 torch's defaults, whatever the user's program has set.
+
+    Changing the default device slows every torch call, so it is left alone where it is right already.
+    """
+    usual = torch.empty(0)
+    if current_device() == device == usual.device and usual.dtype == torch.float32:
+        return nullcontext()
+    return _changed_to(device, usual)
 
 
 @contextmanager
-def _changed_to(device: torch.device) -> Iterator[None]:
+def _changed_to(device: torch.device, usual: Tensor) -> Iterator[None]:
     token = _current.set(device)
+    torch.set_default_dtype(torch.float32)
     try:
-        with device:
+        with nullcontext() if device == usual.device else device:
             yield
     finally:
+        torch.set_default_dtype(usual.dtype)
         _current.reset(token)
 
 

@@ -1,10 +1,15 @@
 """Reinforcement learning that explores on purpose."""
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from neural_voql import envs
 from neural_voql.errors import UsageError
+
+if Path(__file__).with_name("envs").is_file():  # A clone without symlinks has text files in place of the two links.
+    __path__.append(str(Path(__file__).parent.parent))
+
+from neural_voql import envs
 
 if TYPE_CHECKING:
     from neural_voql.agents.psrl.agent import PSRL

@@ -2,8 +2,9 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -11,6 +12,7 @@ import filelock
 from neural_voql.errors import UsageError
 
 LOCK = ".lock"
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0, 5.0)
 
 
 def replace_file(path: Path, data: bytes) -> None:
@@ -20,9 +22,30 @@ def replace_file(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+    _sync(path.parent)
+
+
+def _rename(source: Path, target: Path) -> None:
+    """Windows refuses for as long as a reader has the target open."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
+def _sync(folder: Path) -> None:
+    """Make a rename outlast a power cut, where a folder can be synced: not on Windows, nor on some network drives."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_output(path: Path, data: bytes) -> None:

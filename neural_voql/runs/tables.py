@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+from codecs import BOM_UTF8
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -32,13 +33,25 @@ class Records(Generic[Row]):
 
     def read(self, folder: Path) -> list[Row]:
         """A last row that a kill cut short is left out."""
+        return [row for row, _ in self.lines(folder)[1]]
+
+    def lines(self, folder: Path) -> tuple[bytes, list[tuple[Row, bytes]]]:
+        """The header, and each row with its line. They may have further columns of the user's, in any encoding."""
         path = folder / self.file
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True) if path.exists() else []
-        rows = filter(None, csv.reader(line for line in lines[1:] if line.endswith("\n")))
-        try:
-            return [self.row(*self._typed(row)) for row in rows]
-        except (ValueError, TypeError) as error:
-            raise UsageError(f"{path} has a row that is not as written ({error}). Restore or delete it.") from error
+        ours = ",".join(self.columns).encode()
+        data = path.read_bytes().removeprefix(BOM_UTF8) if path.exists() else b""
+        header, *lines = data.splitlines() or [ours]
+        if lines and not data.endswith((b"\n", b"\r")):
+            whole = lines[-1].count(b",") >= min(header.count(b","), len(self.columns) - 1)
+            lines = lines if whole else lines[:-1]
+        rows: list[tuple[Row, bytes]] = []
+        for number, line in enumerate(lines, 2):
+            try:
+                if any(cells := next(csv.reader([line.decode(errors="replace")]))):
+                    rows.append((self.row(*self._typed(cells)), line))
+            except (ValueError, TypeError, csv.Error) as error:
+                raise UsageError(f"Line {number} of {path} is not as written ({error}). Mend or delete it.") from error
+        return header if header.startswith(ours) else ours, rows
 
     def _typed(self, row: list[str]) -> list[Any]:
         return [kind(text) if text else None for kind, text in zip(self.columns.values(), row, strict=False)]
@@ -54,9 +67,11 @@ class Appender(Generic[Row]):
     """Carries a table on from `step`. What it holds beyond that was never checkpointed, and will be redone."""
 
     def __init__(self, folder: Path, records: Records[Row], step: int) -> None:
-        self.path = folder / records.file
-        self.kept: list[Row] = [row for row in records.read(folder) if row.step <= step]
-        replace_file(self.path, "".join([",".join(records.columns) + "\n", *map(_line, self.kept)]).encode())
+        self.path: Path = folder / records.file
+        rows: list[tuple[Row, bytes]]
+        header, rows = records.lines(folder)
+        self.kept: list[Row] = [row for row, _ in rows if row.step <= step]
+        replace_file(self.path, b"\n".join([header, *(line for row, line in rows if row.step <= step), b""]))
         self.file = self.path.open("a", encoding="utf-8", newline="")
 
     def add(self, row: Row) -> None:

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing
+from typing import Any
 
 import tomli_w
 
@@ -18,6 +19,9 @@ Task = Generator[Job, None, None]
 """Does a little whenever it is advanced, and yields the job that it is waiting for. Closing it stops that job."""
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _PAUSE = 0.05
+_SHIELDED: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    _SHIELDED = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
 
 def cores() -> int:
@@ -36,7 +40,7 @@ def working(job: Job) -> Task:
     with (
         job.log.open("ab") as log,
         subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, start_new_session=True
+            command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, **_SHIELDED
         ) as process,
     ):
         assert process.stdin

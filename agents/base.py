@@ -11,6 +11,7 @@ from neural_voql.agents.settings import AgentSettings
 from neural_voql.devices import HOST, find_device, working_on
 from neural_voql.errors import UsageError
 from neural_voql.spaces import Env, Senses, Sight, Task, checked_reward, reported
+from neural_voql.spaces.masks import METHOD, has_mask_method, source_in
 from neural_voql.state import State, Stateful
 
 Decide = Callable[[Sight, dict[Any, Any]], list[float]]
@@ -59,7 +60,7 @@ class BaseAgent(Stateful, Generic[E]):
     """
 
     name: ClassVar[str]
-    saved: ClassVar[tuple[str, ...]] = ("steps", "episodes", "total_time", "rng")
+    saved: ClassVar[tuple[str, ...]] = ("steps", "episodes", "total_time", "rng", "mask_source", "seed_bits")
     Episode: type[E]
     settings: AgentSettings
 
@@ -70,22 +71,26 @@ class BaseAgent(Stateful, Generic[E]):
         self.lanes: dict[int, E] = {}
         self.steps = self.episodes = 0
         self.total_time: float | None = None
+        self.mask_source = METHOD if has_mask_method(env) else ""
+        self.seed_bits = 31
         self._best: Decide | None = None
         """The last `_best_guess`. A subclass drops it when it has learned more."""
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
-        """Choose an action, exploring. `info` may hold an `action_mask`."""
+        """Choose an action for an `observation`, exploring. `info` is needed if it holds the `action_mask`."""
         return self.act_batch({0: (observation, info)})[0]
 
     def act_batch(self, seen: Mapping[int, tuple[Any, dict[str, Any] | None]]) -> dict[int, Any]:
         """The same for each lane's observation and info, in one pass through the network."""
         sights, when = {}, f"before step {self.steps + 1}"
         for lane, (observation, info) in seen.items():
+            self.senses.masks.require(self.mask_source, info)
             if lane not in self.lanes:
                 self.require_lanes(len(self.lanes) + 1)
                 self.lanes[lane] = self.Episode(self.senses)
             episode = self.lanes[lane]
             sights[episode] = self.senses(observation, info, episode.earlier, episode.action, when)
+            self._note_mask(sights[episode], info)
         if sights:
             with working_on(self.device):
                 self._choose(sights)
@@ -114,6 +119,7 @@ class BaseAgent(Stateful, Generic[E]):
         )
         episode.awaiting, episode.earlier, episode.length = False, episode.frames, episode.length + 1
         self.steps += 1
+        self._note_mask(sight, info)
         self.total_time = reported(info, "total_time", self.total_time)
         with working_on(self.device):
             self._learn(episode, sight, earned, bool(terminated), ended)
@@ -134,15 +140,20 @@ class BaseAgent(Stateful, Generic[E]):
         """Refuse this many episodes at once, if the settings rule that out."""
 
     def policy(self) -> Policy:
-        """The best guess as it stands now, for one episode: no exploration, and no effect on the agent."""
+        """The best guess as it stands now, for one episode: no exploration, and no effect on the agent.
+
+        It maps an observation and its `info` to an action. Without the task's action mask, it refuses to choose.
+        """
         with working_on(self.device):
             self._best = self._best or self._best_guess()
         decide, senses, device, earlier = self._best, self.senses, self.device, self.senses.no_frames()
         action: list[float] = []
         notes: dict[Any, Any] = {}
+        mask_source = self.mask_source
 
         def policy(observation: Any, info: dict[str, Any] | None = None) -> Any:
             nonlocal earlier, action
+            senses.masks.require(mask_source, info)
             sight = senses(observation, info, earlier, action, "given to the policy")
             with working_on(device):
                 earlier, action = sight.frames, decide(sight, notes)
@@ -173,6 +184,10 @@ class BaseAgent(Stateful, Generic[E]):
         self.lanes, self._best = {lane: self.Episode(self.senses) for lane, _ in state["lanes"]}, None
         for lane, stored in state["lanes"]:
             self.lanes[lane].load_state_dict(stored)
+
+    def _note_mask(self, sight: Sight, info: dict[str, Any] | None) -> None:
+        if sight.forbidden is not None:
+            self.mask_source = source_in(info) or self.mask_source
 
     def _choose(self, sights: dict[E, Sight]) -> None:
         """Set each episode's `action`."""

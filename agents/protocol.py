@@ -23,6 +23,10 @@ class Agent(Protocol):
     """Episodes finished or abandoned."""
     total_time: float | None
     """The last `info["total_time"]`, from an environment whose clock spans episodes. No learner reads it."""
+    mask_source: str
+    """Where the task gives its action masks, apart from the observation: a key of `info`, or "" for nowhere."""
+    seed_bits: int
+    """The size of its episodes' seeds: 31, which fits a C `int`, or 32 for a run that was begun with those."""
 
     @property
     def settings(self) -> Settings: ...

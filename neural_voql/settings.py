@@ -10,6 +10,7 @@ from neural_voql.errors import UsageError, unknown
 
 FloatOrAuto = float | Literal["auto"]
 """For a number whose default depends on the task."""
+IntOrAuto = int | Literal["auto"]
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -49,9 +50,9 @@ class Settings:
 
 
 def _convert(spec: Field[Any], value: Any) -> Any:
-    if spec.type == FloatOrAuto and str(value).lower() == "auto":
+    if spec.type in (FloatOrAuto, IntOrAuto) and str(value).lower() == "auto":
         return "auto"
-    if spec.type in (int, float, FloatOrAuto):
+    if spec.type in (int, float, FloatOrAuto, IntOrAuto):
         return _number(spec, value)
     if spec.type is bool:
         if str(value).lower() not in _TRUTH:
@@ -76,7 +77,7 @@ def _number(spec: Field[Any], value: Any) -> float:
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     in_range = low <= number <= high and number != {"low": low, "high": high}.get(exclusive)
-    whole = spec.type is int
+    whole = spec.type in (int, IntOrAuto)
     if not ((math.isfinite(number) or number == spec.default) and in_range and (number.is_integer() or not whole)):
         wanted = "a whole number" if whole else "a number"
         if low > -math.inf:

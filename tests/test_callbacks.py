@@ -48,7 +48,6 @@ def test_a_target_from_the_command_line(here, capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": 1}, "Pass eval_env"),
         ({"target": 1, "eval_episodes": 0}, "eval_episodes"),
         ({"callbacks": [3]}, "function"),
     ],

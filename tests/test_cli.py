@@ -32,7 +32,7 @@ def config(folder):
 
 
 def test_train_then_eval(cli):
-    printed = cli(f"train CartPole-v1 --steps 2e2 {QUICK}")
+    printed = cli(f"train CartPole-v1 --steps 2e2 {QUICK} --eval-episodes auto")
     assert "200/200" in printed.err
     assert "tensorboard --logdir runs/CartPole-v1-1" in printed.out
     result = json.loads(cli("eval runs/CartPole-v1-1 --json").out)

@@ -30,7 +30,7 @@ class Drifting(Drip):
     [(Drip(True, repeats=False), False, "Unlikely"), (Drifting(0), True, "Possibly"), (Drifting(0.01), True, "Likely")],
 )
 def test_known_answers(tmp_path, env, novelty, verdict):
-    nv.train(nv.VOQL(env, **QUICK), env, 600, tmp_path)
+    nv.train(nv.VOQL(env, **QUICK), env, 600, tmp_path, eval_episodes=0)
     found = nv.diagnose(tmp_path)
     assert (found.novelty_arrives, found.verdict.partition(":")[0]) == (novelty, verdict)
     assert 0 < found.width < 1 < found.eluder

@@ -217,10 +217,10 @@ def test_taxi_never_breaks_its_mask(agent):
 def test_a_fault_is_named_and_the_folder_carries_on(tmp_path, agent, fault, message):
     env = Riddle(*OBSERVATIONS["nested"])
     with pytest.raises(nv.UsageError, match=message):
-        nv.train(quick(agent, env), Faulty(env, 70, fault), 99, tmp_path)
+        nv.train(quick(agent, env), Faulty(env, 70, fault), 99, tmp_path, eval_episodes=0)
     loaded = nv.load(tmp_path)
     assert loaded.steps == 69
-    assert len(nv.train(loaded, env, 10, tmp_path)) == 10
+    assert len(nv.train(loaded, env, 10, tmp_path, eval_episodes=0)) == 10
 
 
 @agents

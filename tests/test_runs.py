@@ -164,9 +164,9 @@ def test_a_later_format_is_refused(tmp_path):
     path = tmp_path / "checkpoint.safetensors"
     with safe_open(path, "pt") as file:
         header = file.metadata()
-    assert header["format"] == "4"
-    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header | {"format": "5"})
-    with pytest.raises(nv.UsageError, match=r"format 5.*Upgrade"):
+    assert header["format"] == "5"
+    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header | {"format": "6"})
+    with pytest.raises(nv.UsageError, match=r"format 6.*Upgrade"):
         nv.load(tmp_path)
 
 
@@ -210,10 +210,10 @@ def test_images_are_saved_once_in_blocks_that_both_checkpoints_share(tmp_path, m
     agent = nv.VOQL(env, warmup=10**6, capacity=256)
     nv.train(agent, env, 200, tmp_path, eval_env=copy.deepcopy(env), eval_every=10**6)
     written = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
-    nv.train(agent, env, 10, tmp_path)
+    nv.train(agent, env, 10, tmp_path, eval_episodes=0)
     assert sum(path.stat().st_mtime_ns == time for path, time in written.items()) == len(written) == 4
     for _ in range(4):
-        nv.train(agent, env, 400, tmp_path)
+        nv.train(agent, env, 400, tmp_path, eval_episodes=0)
     assert len(list(folder.iterdir())) <= 4 + 2 * 5
     assert nv.load(tmp_path, best=True).steps == 200
     frames = (each.learner.experience.sights.sample() for each in (agent, nv.load(tmp_path)))

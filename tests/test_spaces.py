@@ -12,7 +12,7 @@ import neural_voql as nv
 from neural_voql.experience import Experience
 from neural_voql.networks import build, cnn
 from neural_voql.spaces import Actions, Choices, Encoder, Senses, Sight, Task
-from neural_voql.spaces.actions import from_plain, to_plain
+from neural_voql.spaces.actions import from_row, to_row
 from neural_voql.spaces.parts import leaf_values
 
 
@@ -83,7 +83,7 @@ def test_any_choice_is_an_action_of_the_space(seed, bins):
     for _ in range(5):
         action = actions.decode(actions.choices.random(rng, None))
         assert action in space
-        replayed = from_plain(space, json.loads(json.dumps(to_plain(space, action))))
+        replayed = from_row(space, to_row(space, action))
         assert repr(replayed) == repr(action)
         assert not any(isinstance(part, np.generic) for part in leaf_values(space, action))
 
@@ -97,7 +97,7 @@ def test_any_spaces_train_save_and_carry_on(tmp_path, agent, seed):
 
     env = make()
     first = quick(agent, env, history=1 + seed % 2)
-    nv.train(first, env, 80, tmp_path)
+    nv.train(first, env, 80, tmp_path, eval_episodes=0)
     second = nv.load(tmp_path)
     assert nv.evaluate(first, make(), 1) == nv.evaluate(second, make(), 1)
     assert nv.train(first, make(), 30) == nv.train(second, make(), 30)
@@ -132,7 +132,7 @@ def test_choices_grow_with_the_sum_of_the_sizes():
     ],
 )
 def test_masks_as_people_write_them(space, mask, forbidden):
-    assert np.flatnonzero(Actions(space).forbidden({"action_mask": mask}, "")).tolist() == forbidden
+    assert np.flatnonzero(Actions(space).forbidden(mask, "")).tolist() == forbidden
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from neural_voql.runs.settings import EvalSettings, RunSettings, WatchSettings
 from neural_voql.settings import Settings
 
 _RUN = {spec.name: spec for spec in fields(RunSettings)}
+_TRUST = "import and call the code that someone else's run folder names"
 
 
 def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
@@ -28,6 +29,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
         command.add_argument(
             "--config", type=Path, metavar="FILE", help="a TOML file of settings, which flags override"
         )
+        command.add_argument("--trust", action="store_true", help=f"{_TRUST}, if --config is that folder's")
         for spec in (*fields(own), *(spec for spec in _RUN.values() if spec.name != "env")):
             command.add_setting(spec)
         for spec, default in agent_settings():
@@ -36,6 +38,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     def on_a_run(name: str, text: str, own: type[Settings] = Settings, policy: bool = False) -> Parser:
         command = commands.add_parser(name, help=text)
         command.add_argument("folder", type=Path, metavar="DIR")
+        command.add_argument("--trust", action="store_true", help=_TRUST)
         for spec in (*fields(own), _RUN["env_arg"]) if fields(own) else ():
             command.add_setting(spec)
         if policy:

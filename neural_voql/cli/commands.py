@@ -4,15 +4,18 @@ import json
 import shlex
 import sys
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from neural_voql.cli.hints import command
+from neural_voql.cli.output import prints_to_stderr
 from neural_voql.errors import UsageError
-from neural_voql.runs.config import read_toml
+from neural_voql.runs.config import FILE, Config, read_toml
 from neural_voql.runs.settings import RunSettings
+from neural_voql.runs.tables import EPISODES
+from neural_voql.runs.trust import require_trusted
 
 
 def train(out: Path | None = None, **flags: Any) -> None:
@@ -24,17 +27,22 @@ def train(out: Path | None = None, **flags: Any) -> None:
         train_and_tell(loop, config, RunFolder(out or new_folder(config.run.env)))
 
 
-def resume(folder: Path, **flags: Any) -> None:
+def resume(folder: Path, trust: bool = False, **flags: Any) -> None:
     from neural_voql.cli.training import train_and_tell
     from neural_voql.runs.folder import RunFolder
     from neural_voql.runs.launch import stored_run
 
-    with stored_run(RunFolder(folder), **flags) as (loop, config):
+    with stored_run(RunFolder(folder, trust), **flags) as (loop, config):
         train_and_tell(loop, config, RunFolder(folder))
 
 
 def eval_(
-    folder: Path, env_arg: dict[str, Any] | None = None, best: bool = False, as_json: bool = False, **flags: Any
+    folder: Path,
+    env_arg: dict[str, Any] | None = None,
+    best: bool = False,
+    as_json: bool = False,
+    trust: bool = False,
+    **flags: Any,
 ) -> None:
     import torch
 
@@ -42,10 +50,12 @@ def eval_(
     from neural_voql.runs.evaluation import evaluate
     from neural_voql.runs.folder import RunFolder
 
-    stored = RunFolder(folder)
-    settings = stored.rebuildable(env_arg, device="cpu")
-    torch.set_num_threads(settings.run.threads)
-    with closing(make_env(settings.run)) as env:
+    stored = RunFolder(folder, trust)
+    with (
+        prints_to_stderr() if as_json else nullcontext(),
+        stored.rebuilt(make_env, env_arg, device="cpu") as (settings, env),
+    ):
+        torch.set_num_threads(settings.run.threads)
         result = evaluate(stored.restore(settings, best=best)[0], env, **flags)
     print(json.dumps({"mean": result.mean, "std": result.std, **asdict(result)}) if as_json else f"Return: {result}")
 
@@ -65,10 +75,10 @@ def export(folder: Path, **flags: Any) -> None:
     print(export(folder, **flags))
 
 
-def diagnose(folder: Path) -> None:
+def diagnose(folder: Path, **flags: Any) -> None:
     from neural_voql.experiments.diagnosis import diagnose
 
-    print(diagnose(folder))
+    print(diagnose(folder, **flags))
 
 
 def sweep(envs: list[str], out: Path, **flags: Any) -> bool:
@@ -109,12 +119,18 @@ def report(sources: list[str], target: list[tuple[str, Any]] | None = None, **fl
     print(report(*sources, target=targets.get("", targets), **flags))
 
 
-def _with_config(config: Path | None = None, **flags: Any) -> dict[str, Any]:
+def _with_config(config: Path | None = None, trust: bool = False, **flags: Any) -> dict[str, Any]:
     """Flags override the file."""
     from_file = read_toml(config) if config else {}
+    if config and config.name == FILE and not trust and _is_run(config.parent):
+        require_trusted(config.parent, Config.of_run(config.parent).to_mapping())
     if "env_arg" in flags:
         flags["env_arg"] = RunSettings(env_arg=from_file.get("env_arg", {})).env_arg | flags["env_arg"]
     return from_file | flags
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / EPISODES.file).exists() or (folder / "checkpoint.safetensors").exists()
 
 
 COMMANDS: dict[str, Callable[..., bool | None]] = {

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 from neural_voql.agents import AGENTS, settings_class
 from neural_voql.errors import UsageError
-from neural_voql.settings import FloatOrAuto
+from neural_voql.settings import FloatOrAuto, IntOrAuto
 
-_METAVARS: dict[object, str] = {int: "N", float: "X", FloatOrAuto: "X"}
+_METAVARS: dict[object, str] = {int: "N", float: "X", FloatOrAuto: "X", IntOrAuto: "N"}
 
 
 class Parser(argparse.ArgumentParser):

@@ -75,7 +75,7 @@ class Diagnosis:
 
 
 def diagnose(folder: str | Path, **parts: Any) -> Diagnosis:
-    """Also writes `diagnosis.png` into the folder. `parts` are as for `load`."""
+    """Also writes `diagnosis.png` into the folder. `trust` and the `parts` are as for `load`."""
     agent, path, rng = load(folder, **parts), Path(folder).expanduser(), np.random.default_rng(0)
     assert isinstance(agent, BaseAgent)
     if agent.steps < _LEAST_STEPS:

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +23,16 @@ def watch(
     *,
     best: bool = False,
     env_arg: dict[str, Any] | None = None,
+    trust: bool = False,
     **settings: Any,
 ) -> None:
-    """The other keywords are `episodes`, `seed` and `max_steps`, and the parts that `load` takes."""
+    """Show the policy of a run `folder` in a window, or write it to the file `gif`.
+
+    `env_arg` adds to the run's arguments for `gymnasium.make`. `best`, `trust` and the parts are as for `load`. The
+    other keywords are `episodes`, `seed` and `max_steps`.
+    """
     chosen, parts = WatchSettings.split(settings)
-    stored = RunFolder(folder)
-    config = stored.rebuildable(env_arg, **{"device": "cpu"} | parts)
-    agent = stored.restore(config, best=best)[0]
+    stored = RunFolder(folder, trust)
     if (
         gif is None
         and sys.platform == "linux"
@@ -39,7 +41,8 @@ def watch(
         raise UsageError("There is no screen to open a window on. Write a GIF with --gif.")
     if gif is not None and Path(gif).suffix.lower() != ".gif":
         raise UsageError(f"The name of a GIF must end in .gif, and {gif} does not.")
-    with closing(video.rendering_env(config.run)) as env:
+    with stored.rebuilt(video.rendering_env, env_arg, **{"device": "cpu"} | parts) as (config, env):
+        agent = stored.restore(config, best=best)[0]
         if gif is None:
             _show(video.frames(agent, env, chosen), config.run.env, video.steps_per_second(env))
         else:

@@ -12,6 +12,7 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
+from neural_voql.runs.arguments import without_credentials
 from neural_voql.runs.config import SETTING_NAMES
 from neural_voql.runs.files import writing
 
@@ -45,6 +46,7 @@ class Board:
             step,
             summary={"value": [{"tag": metadata.EXPERIMENT_TAG, "metadata": layout, "tensor": metadata.NULL_TENSOR}]},
         )
+        values = {**values, "env_arg": without_credentials(values["env_arg"])}
         shown = {name: value if isinstance(value, int | float) else str(value) for name, value in values.items()}
         shown = {name: value for name, value in shown.items() if name not in _CHANGING}
         self._add(step, summary=hparams_pb(shown, trial_id=str(self.folder)))

@@ -18,7 +18,7 @@ from neural_voql.errors import UsageError
 from neural_voql.runs.files import replace_file
 from neural_voql.state import Block, State
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 LAST, BEST = "checkpoint", "best"
 _TENSOR, _BLOCK = "$tensor", "$block"
 _BLOCKS = "checkpoint.blocks"

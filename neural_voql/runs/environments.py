@@ -1,23 +1,25 @@
 """From a run's settings to its environment, and back."""
 
 import importlib
-import json
-import multiprocessing
-import signal
+import pickle
+import sys
 import warnings
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
-import tomli_w
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 
 from neural_voql.errors import UsageError
 from neural_voql.imports import missing_extra, resolve
-from neural_voql.runs.interrupts import REQUEUES, STOPS
+from neural_voql.runs.arguments import restored, stored, unstorable, without_credentials
 from neural_voql.runs.settings import RunSettings
+from neural_voql.runs.workers import Workers
 from neural_voql.spaces import Env, single_spec
 
+_ALWAYS_REGISTERED = ("gymnasium", "neural_voql", "minatar")
 _EXTRAS = ("box2d", "mujoco")
 
 
@@ -37,24 +39,17 @@ def make_envs(run: RunSettings) -> Env:
     """What is trained on: one environment, or a vector whose episodes the loop seeds and resets itself."""
     if run.num_envs == 1:
         return make_env(run)
-    makers = [partial(_make_lane, run, multiprocessing.current_process().pid)] * run.num_envs
     if run.asynchronous:
-        return AsyncVectorEnv(makers, shared_memory=False, autoreset_mode=AutoresetMode.DISABLED)
-    return SyncVectorEnv(makers, autoreset_mode=AutoresetMode.DISABLED)
-
-
-def _make_lane(run: RunSettings, trainer: int | None) -> gym.Env[Any, Any]:
-    if multiprocessing.current_process().pid != trainer:  # It has to outlive a stop, until the run is saved.
-        for number in STOPS + REQUEUES:
-            signal.signal(number, signal.SIG_IGN)
-    return make_env(run)
+        return Workers(partial(make_env, run), run.num_envs)
+    return SyncVectorEnv([partial(make_env, run)] * run.num_envs, autoreset_mode=AutoresetMode.DISABLED)
 
 
 def _make(name: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
+    values = {"disable_env_checker": True} | restored(arguments)  # We check too, and its checks trip on tensors.
     try:
         if name.startswith("MinAtar/") and name not in gym.registry:  # Importing it does not register its games.
             importlib.import_module("minatar.gym").register_envs()
-        return gym.make(name, **arguments)
+        return gym.make(name, **values)
     except gym.error.DependencyNotInstalled as error:
         for extra in _EXTRAS:
             if extra in str(error).lower():
@@ -67,20 +62,47 @@ def _make(name: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
     except (TypeError, ValueError, KeyError, AssertionError) as error:
         if not arguments:
             raise
-        raise UsageError(f"{name} does not accept the arguments {arguments}: {error}") from error
+        cause = error.__cause__ or error  # Gymnasium's own message repeats the arguments, credentials and all.
+        raise UsageError(f"{name} does not accept the arguments {without_credentials(arguments)}: {cause}") from error
 
 
-def recipe(env: Env) -> dict[str, Any]:
-    """The settings from which `make_env` builds the same environment; none if that cannot be promised."""
-    spec = None if isinstance(env, VectorWrapper) else single_spec(env)
-    registered = gym.registry.get(spec.id) if spec else None
-    if spec is None or registered is None or spec.additional_wrappers != registered.additional_wrappers:
-        return {}
-    arguments = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
-    if spec.max_episode_steps != registered.max_episode_steps:
-        arguments["max_episode_steps"] = spec.max_episode_steps or -1
+@dataclass(frozen=True)
+class Recipe:
+    """The settings from which `make_env` builds an environment as it was made, or the `obstacle` to that."""
+
+    env: str
+    env_arg: dict[str, Any]
+    obstacle: str = ""
+
+    @staticmethod
+    def of(env: Env) -> "Recipe":
+        spec = single_spec(env)
+        registered = gym.registry.get(spec.id) if spec else None
+        if spec is None or registered is None:
+            return Recipe("", {}, "it does not come from one registered id")
+        if isinstance(env, VectorWrapper) or spec.additional_wrappers != registered.additional_wrappers:
+            return Recipe("", {}, "it has wrappers")
+        arguments = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
+        for name in unstorable(arguments):
+            value = arguments.pop(name)
+            if name not in registered.kwargs or not _is_copy(value, registered.kwargs[name]):
+                return Recipe("", {}, f"its argument {name} is a {type(value).__name__} that no file can hold")
+        if spec.max_episode_steps != registered.max_episode_steps:
+            arguments["max_episode_steps"] = spec.max_episode_steps or -1
+        return Recipe(_importable_id(registered), stored(arguments))
+
+
+def _is_copy(value: Any, registered: Any) -> bool:
+    """`gymnasium.make` copies the registered arguments, and many objects have no equality to tell that by."""
     try:
-        tomli_w.dumps(json.loads(json.dumps(arguments)))
-    except TypeError:
-        return {}
-    return {"env": spec.id, "env_arg": arguments}
+        return value is registered or pickle.dumps(value) == pickle.dumps(registered)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return False
+
+
+def _importable_id(spec: EnvSpec) -> str:
+    """With the module of its entry point, whose import registers the id in another process."""
+    entry = spec.entry_point
+    module = entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
+    importable = module != "__main__" and getattr(sys.modules.get(module), "__spec__", None)
+    return f"{module}:{spec.id}" if importable and module.partition(".")[0] not in _ALWAYS_REGISTERED else spec.id

@@ -1,27 +1,43 @@
 """Measures an agent's policy without changing the agent."""
 
 import statistics
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
-import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from neural_voql.agents.protocol import Agent
-from neural_voql.errors import UsageError
-from neural_voql.runs.environments import make_env, recipe
-from neural_voql.runs.episodes import EVALUATION, episode_seed, reset, step
-from neural_voql.runs.settings import EvalSettings, RunSettings
+from neural_voql.runs.episodes import EVALUATION, episode_seed
+from neural_voql.runs.lanes import rollout
+from neural_voql.runs.loop import borrow
+from neural_voql.runs.settings import EvalSettings
 from neural_voql.spaces import Env, Task, checked_reward
+
+
+@dataclass
+class Score:
+    """An episode of the policy, so far."""
+
+    total_reward: float = 0.0
+    length: int = 0
+    ended: bool = False
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The return and the length of each episode of a policy."""
+
     returns: list[float]
     lengths: list[int]
     cut: int
     """How many episodes had not ended when `max_steps` stopped them."""
+
+    @staticmethod
+    def of(scores: Iterable[Score]) -> "Evaluation":
+        played = list(scores)
+        returns, lengths = [score.total_reward for score in played], [score.length for score in played]
+        return Evaluation(returns, lengths, sum(not score.ended for score in played))
 
     @property
     def mean(self) -> float:
@@ -29,11 +45,12 @@ class Evaluation:
 
     @property
     def std(self) -> float:
+        """The standard deviation of single episodes' returns, not the error of their mean."""
         return statistics.pstdev(self.returns)
 
     def __str__(self) -> str:
         cut = f", {self.cut} of them cut at {max(self.lengths):,} steps" if self.cut else ""
-        return f"{self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes{cut}"
+        return f"{self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes (mean ± standard deviation){cut}"
 
 
 def evaluate(
@@ -44,26 +61,40 @@ def evaluate(
     seed: int = EvalSettings.seed,
     max_steps: int = EvalSettings.max_steps,
 ) -> Evaluation:
-    """Play `agent.policy()`. An episode is cut after `max_steps` if the environment has no time limit."""
-    settings = EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps)
+    """Play so many `episodes` of `agent.policy()` on `env`, which may be a vector.
+
+    `seed` decides the episodes' seeds. An episode is cut after `max_steps` if the environment has no time limit.
+    """
+    return Evaluation.of(scores(agent, env, EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps)))
+
+
+def scores(agent: Agent, env: Env, settings: EvalSettings) -> Iterator[Score]:
+    """The episodes in order, each played only when it is asked for."""
     agent.task.require_fit(env)
-    if isinstance(env, VectorEnv):
-        if not recipe(env):
-            raise UsageError("Evaluation plays on one environment, and none can be built from this vector. Pass one.")
-        with closing(make_env(RunSettings(**recipe(env)))) as single:
-            return evaluate(agent, single, **vars(settings))
-    played = [list(play(agent, env, settings, number)) for number in range(settings.episodes)]
-    returns = [sum(reward for reward, _ in steps) for steps in played]
-    return Evaluation(returns, [len(steps) - 1 for steps in played], sum(not steps[-1][1] for steps in played))
+    for first in range(0, settings.episodes, env.num_envs if isinstance(env, VectorEnv) else 1):
+        *_, last = play(agent, env, settings, first)
+        yield from last
 
 
-def play(agent: Agent, env: gym.Env, settings: EvalSettings, number: int) -> Iterator[tuple[float, bool]]:
-    """One episode of the policy. Yields after the reset and after each step: the reward, and whether it has ended."""
-    policy, seed = agent.policy(), episode_seed(EVALUATION, settings.seed, number)
-    observation, info = reset(env, seed, agent.total_time)
-    yield 0.0, False
-    for _ in range(Task.of(env).time_limit or settings.max_steps):
-        observation, reward, terminated, truncated, info = step(env, policy(observation, info))
-        yield checked_reward(reward, "in evaluation"), bool(terminated or truncated)
-        if terminated or truncated:
+def play(agent: Agent, env: Env, settings: EvalSettings, first: int) -> Iterator[list[Score]]:
+    """One episode in each lane, numbered from `first`. Yields them after the reset and after each step.
+
+    Only a lane's first episode counts, since counting whichever end first would favour short ones.
+    """
+    borrow(env)
+    count = min(env.num_envs if isinstance(env, VectorEnv) else 1, settings.episodes - first)
+    played = [Score() for _ in range(count)]
+
+    def seeds(lane: int) -> int:
+        return episode_seed(EVALUATION, settings.seed, agent.seed_bits, first + lane)
+
+    limit = Task.of(env).time_limit or settings.max_steps
+    for outcomes in islice(rollout(env, seeds, agent.total_time, agent.policy), limit + 1):
+        for lane, score in enumerate(played):
+            if lane in outcomes and not score.ended:
+                _, reward, terminated, truncated, _ = outcomes[lane]
+                score.total_reward += checked_reward(reward, "in evaluation")
+                score.length, score.ended = score.length + 1, bool(terminated or truncated)
+        yield played
+        if all(score.ended for score in played):
             return

@@ -2,58 +2,76 @@
 
 import platform
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import tomli_w
 
 from neural_voql.agents import agent_class
 from neural_voql.agents.protocol import Agent
-from neural_voql.devices import has_device
+from neural_voql.devices import HOST, has_device, working_on
 from neural_voql.errors import UsageError
 from neural_voql.imports import refuse_code_from
-from neural_voql.runs import checkpoint
+from neural_voql.runs import checkpoint, identity, trust
 from neural_voql.runs.config import FILE, PARTS, Config, read_toml
 from neural_voql.runs.files import LOCK, locked, replace_file
 from neural_voql.runs.migration import migrate
+from neural_voql.runs.settings import RunSettings
 from neural_voql.spaces import Env, Task
 from neural_voql.state import State
 
 _LIBRARIES = ("neural-voql", "torch", "numpy", "gymnasium", "tensorboard", "safetensors")
 _UNSAVED = "unsaved"
+E = TypeVar("E", bound=Env)
 
 # The checksums of the checkpoints that each living agent wrote or came from. It may replace those, and no other.
 _ancestry: WeakKeyDictionary[Agent, set[str]] = WeakKeyDictionary()
 
 
 class RunFolder:
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+    """With `trust`, the code that its config names may be imported, whoever wrote that."""
+
+    def __init__(self, path: str | Path, trust: bool = False) -> None:
+        self.path, self.trust = Path(path).expanduser(), trust
         self.checkpoint = self.path / f"{checkpoint.LAST}.safetensors"
         self.best = self.checkpoint.with_stem(checkpoint.BEST)
         self.config_file = self.path / FILE
 
-    def config(self, **overrides: Any) -> Config:
-        config = Config.of_run(self.path, **overrides)
-        parts = (getattr(config.agent, part) for part in PARTS)
-        for name in (config.run.env, *config.run.wrapper, *config.run.env_arg.values(), *parts):
+    def config(self, used: Sequence[str] = PARTS, **overrides: Any) -> Config:
+        """The config, for a caller that imports what the settings in `used` name."""
+        stored, used = Config.of_run(self.path), [name for name in used if name not in overrides]
+        values = stored.to_mapping()
+        if not self.trust:
+            trust.require_trusted(self.path, values, used)
+        for _, name in trust.named_code(values, used):
             refuse_code_from(self.path, name)
-        return config
+        return Config.from_mapping(values | overrides)
 
-    def rebuildable(self, env_arg: dict[str, Any] | None = None, **overrides: Any) -> Config:
-        """The config, for a caller that has to build the environment from it. `env_arg` adds to the run's own."""
-        config = self.config(**overrides)
-        if not config.run.env:
+    @contextmanager
+    def rebuilt(
+        self, make: Callable[[RunSettings], E], env_arg: dict[str, Any] | None = None, **overrides: Any
+    ) -> Iterator[tuple[Config, E]]:
+        """The config, and the environment that `make` builds from it. `env_arg` adds to the run's own."""
+        config = self.config((*trust.ENVIRONMENT, *PARTS), **overrides)
+        stored = config.run
+        if not stored.env:
             raise UsageError(
-                f"{self.path} was trained on an environment built in Python. "
+                f"{self.path} was trained on an environment built in Python, and "
+                f"{identity.obstacle(self.path) or 'its settings are unknown'}. "
                 "Use nv.load there, or set env and wrapper in its config.toml."
             )
-        return replace(config, run=replace(config.run, env_arg=config.run.env_arg | (env_arg or {})))
+        config = replace(config, run=replace(stored, env_arg=stored.env_arg | (env_arg or {})))
+        if env_arg:
+            identity.require_same(self.path, stored, None)
+        with closing(make(config.run)) as env:
+            if not env_arg:
+                identity.require_same(self.path, stored, env)
+            yield config, env
 
     def restore(self, config: Config, env: Env | None = None, best: bool = False) -> tuple[Agent, State]:
         """The last or the best saved agent, and the state of the loop that was training it.
@@ -74,7 +92,8 @@ class RunFolder:
         state, checksum = checkpoint.read(path)
         agent = agent_class(config.run.agent)(Task.from_json(state["task"]), **vars(config.agent))
         try:
-            migrate(state, checkpoint.stored_format(path), agent.state_dict())
+            with working_on(HOST):
+                migrate(state, checkpoint.stored_format(path), agent.state_dict())
             agent.load_state_dict(state["agent"])
         except (RuntimeError, KeyError, ValueError) as error:
             raise UsageError(
@@ -100,10 +119,11 @@ class RunFolder:
 
     def _holds_only(self, *names: str) -> bool:
         """Apart from what a kill during the first save can leave."""
-        leftovers = {LOCK, "config.partial", "checkpoint.partial", *names}
+        leftovers = {LOCK, "config.partial", "checkpoint.partial", trust.FILE, f"{trust.FILE}.partial", *names}
         return all(entry.name in leftovers for entry in self.path.glob("*"))
 
     def configure(self, config: Config) -> None:
+        trust.sign(self.path, config.to_mapping())
         replace_file(self.config_file, config.to_toml().encode())
 
     def record_versions(self) -> None:
@@ -134,13 +154,14 @@ def _state(agent: Agent, loop: State) -> State:
     return {"task": agent.task.to_json(), "agent": agent.state_dict(), "loop": loop}
 
 
-def load(folder: str | Path, best: bool = False, **parts: Any) -> Agent:
+def load(folder: str | Path, best: bool = False, *, trust: bool = False, **parts: Any) -> Agent:
     """A run folder's last agent, or the one whose evaluation was `best`.
 
+    Someone else's folder that names a `module:name` as its network or bonus opens only with `trust`, which imports it.
     Pass `network`, `trunk` or `bonus` again if it had no import path. The agent comes on the `device` that is
     given, or else on the run's own, or on the CPU if this machine lacks that.
     """
-    run = RunFolder(folder)
+    run = RunFolder(folder, trust)
     config = run.config(**parts)
     if "device" not in parts and not has_device(vars(config.agent)["device"]):
         config = run.config(**parts, device="cpu")

@@ -26,8 +26,7 @@ def new_run(values: Mapping[str, Any]) -> Iterator[tuple[Loop, Config]]:
 
 @contextmanager
 def stored_run(folder: RunFolder, **overrides: Any) -> Iterator[tuple[Loop, Config]]:
-    config = folder.rebuildable(**overrides)
-    with closing(make_envs(config.run)) as env:
+    with folder.rebuilt(make_envs, **overrides) as (config, env):
         agent, state = folder.restore(config, env)
         if agent.steps >= config.run.steps + config.run.num_envs:
             raise UsageError(f"The run already has {agent.steps:,} steps. --steps is the total, so give a larger one.")

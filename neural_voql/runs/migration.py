@@ -1,16 +1,20 @@
 """Brings the state in a checkpoint of an earlier format up to the present one."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from neural_voql.spaces import Task
+from neural_voql.spaces.masks import INFO
+from neural_voql.spaces.parts import leaf_sizes
 from neural_voql.state import State
 
 
 def migrate(state: State, stored_format: int, fresh: State) -> None:
     """In place. `fresh` is the state of a new agent with the same settings."""
-    for step in (_from_format_1, _from_format_2, _from_format_3)[stored_format - 1 :]:
+    for step in (_from_format_1, _from_format_2, _from_format_3, _from_format_4)[stored_format - 1 :]:
         step(state, fresh)
 
 
@@ -58,6 +62,20 @@ def _from_format_3(state: State, fresh: State) -> None:
         if len(old["axes"]) > len(new["axes"]):
             # The averages of recent gradients were kept in both sets of axes. They start anew, with their count.
             old |= {name: new[name] for name in ("momentum", "energy", "steps")} | {"axes": old["axes"][1::2]}
+
+
+def _from_format_4(state: State, fresh: State) -> None:
+    """Format 4 had seeds of 32 bits, which a run keeps, no note of where masks come from, and actions as JSON."""
+    agent = state["agent"]
+    masked = any(len(sights["masks"]["table"]["key"]) for sights, _ in _parts(agent, agent, "links", "masks"))
+    agent |= {"seed_bits": 32 if agent["steps"] else fresh["seed_bits"], "mask_source": INFO if masked else ""}
+    sizes = leaf_sizes(Task.from_json(state["task"]).action_space)
+    for play in state["loop"]["plays"]:
+        rows = [
+            [number for part, size in zip(action, sizes, strict=True) for number in part or [math.nan] * size]
+            for action in play["actions"]
+        ]
+        play["actions"] = torch.tensor(rows, dtype=torch.float64)
 
 
 def _parts(old: Any, fresh: Any, *keys: str) -> Iterator[tuple[State, State]]:

@@ -7,9 +7,11 @@ from contextlib import ExitStack, closing, contextmanager
 from neural_voql.runs.board import Board
 from neural_voql.runs.config import Config
 from neural_voql.runs.episodes import Episode
+from neural_voql.runs.evaluator import passes
 from neural_voql.runs.folder import RunFolder
+from neural_voql.runs.identity import Witness
 from neural_voql.runs.loop import Loop
-from neural_voql.runs.moments import Moment, passes
+from neural_voql.runs.moments import Moment
 from neural_voql.runs.tables import EPISODES, PROGRESS, Appender, Mark, Result
 
 _METRICS_EVERY = 250
@@ -18,7 +20,16 @@ _METRICS_EVERY = 250
 class Recorder:
     """Logs and saves when each is due. Its files close with `stack`."""
 
-    def __init__(self, folder: RunFolder, config: Config, loop: Loop, best: float | None, stack: ExitStack) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        config: Config,
+        loop: Loop,
+        best: float | None,
+        witness: Witness | None,
+        stack: ExitStack,
+    ) -> None:
+        self.witness = witness
         self.folder, self.run, self.loop, self.steps = folder, config.run, loop, loop.agent.steps
         self.episodes = stack.enter_context(closing(Appender(folder.path, EPISODES, self.steps)))
         self.progress = stack.enter_context(closing(Appender(folder.path, PROGRESS, self.steps)))
@@ -51,6 +62,8 @@ class Recorder:
         self.progress.flush(durably=True)
         self.board.flush()
         self.folder.save(self.loop.agent, self.loop.state_dict())
+        if self.witness:
+            self.witness.write(self.folder.path)
         self.saved_at = time.monotonic()
 
     def result(self) -> Result:
@@ -81,19 +94,22 @@ class Recorder:
 
 
 @contextmanager
-def recording(folder: RunFolder, config: Config, loop: Loop) -> Iterator[Recorder]:
-    """Saves before the first step, and when the environment or the user's code raises."""
+def recording(folder: RunFolder, config: Config, loop: Loop, witness: Witness | None) -> Iterator[Recorder]:
+    """Saves before the first step, and when the environment or the user's code raises anything."""
     with folder.claimed_by(loop.agent), ExitStack() as stack:
         (folder.path / Result.FILE).unlink(missing_ok=True)
         best_return = folder.best_return()
         folder.configure(config)
         folder.save(loop.agent, loop.state_dict())
         folder.record_versions()
-        recorder = Recorder(folder, config, loop, best_return, stack)
+        if witness:
+            witness.write(folder.path)
+        recorder = Recorder(folder, config, loop, best_return, witness, stack)
         try:
             yield recorder
-        except FloatingPointError:
-            raise  # The agent diverged, so the last checkpoint is the better one.
-        except Exception:
-            recorder.save()
+        except BaseException as error:
+            # If the agent diverged, or was broken off in the middle of its work, the last checkpoint is the better one.
+            spoiled = isinstance(error, FloatingPointError) or not isinstance(error, Exception)
+            if not (loop.in_agent and spoiled):
+                recorder.save()
             raise

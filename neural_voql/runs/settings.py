@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from neural_voql.errors import UsageError
-from neural_voql.settings import Settings, setting
+from neural_voql.runs.arguments import stored
+from neural_voql.settings import IntOrAuto, Settings, setting
 
 WATCHING = ("eval_every", "eval_episodes", "animate", "save_seconds", "threads")
 """The settings of a run that are not about what it learns."""
@@ -22,13 +23,16 @@ class RunSettings(Settings):
     asynchronous: bool = setting(True, "give each of several copies a process of its own")
     target: float = setting(math.inf, "stop once an evaluation's mean return reaches this", low=-math.inf)
     eval_every: int = setting(0, "steps between evaluations; 0 spreads 5 to 20 over the run")
-    eval_episodes: int = setting(5, "episodes in each evaluation during training; 0 turns them off")
+    eval_episodes: IntOrAuto = setting(
+        "auto", "episodes in each evaluation; auto plays 5 to 20, and 0 evaluates nothing"
+    )
     animate: bool = setting(True, "end an evaluated run by showing its policy in TensorBoard")
     save_seconds: float = setting(30.0, "seconds between checkpoints")
     threads: int = setting(1, "torch threads; small networks are fastest on one", low=1, high=1024)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "env_arg", stored(self.env_arg))
         if self.target < math.inf and not self.eval_episodes:
             raise UsageError("A target is checked in evaluations. Set eval_episodes above 0.")
 

@@ -14,9 +14,11 @@ import torch
 from neural_voql.agents.protocol import Agent
 from neural_voql.errors import UsageError, unknown
 from neural_voql.runs.config import Config
-from neural_voql.runs.environments import make_env, recipe
+from neural_voql.runs.environments import Recipe, make_env
 from neural_voql.runs.episodes import Episode
+from neural_voql.runs.evaluator import Evaluator
 from neural_voql.runs.folder import RunFolder
+from neural_voql.runs.identity import Witness
 from neural_voql.runs.interrupts import deferred_signals
 from neural_voql.runs.loop import Loop
 from neural_voql.runs.moments import Callback, moments
@@ -42,9 +44,9 @@ def train(
     """Train for `steps` more steps, starting a new episode, and return the episodes that finished.
 
     `out` is a new or empty folder, or this agent's own; without it, nothing is written. Evaluations are played on
-    `eval_env`, or on a second copy of `env` if `gymnasium.make` alone can build one. Each callback gets a `Moment`
-    after every step, and stops the run by returning `True`. The `options` are `target`, `eval_every`, `eval_episodes`,
-    `animate`, `save_seconds` and `threads`.
+    `eval_env` if that is given; otherwise on a copy of `env`, or on `env` itself between episodes if it cannot be
+    copied. Each of the `callbacks` gets a `Moment` after every step, and stops the run by returning `True`. `progress`
+    shows a bar. The `options` are `target`, `eval_every`, `eval_episodes`, `animate`, `save_seconds` and `threads`.
     """
     for name in options:
         if name not in _OPTIONS:
@@ -52,11 +54,14 @@ def train(
     loop, functions = Loop(agent, env), [callbacks] if callable(callbacks) else list(callbacks)
     if not all(map(callable, functions)):
         raise UsageError(f"A callback is a function that takes one Moment, and {functions} holds something else.")
-    if eval_env is env:
-        raise UsageError("An evaluation on the training environment would break its episode. Pass a second one.")
-    settings = RunSettings(agent=agent.name, steps=steps, num_envs=loop.lanes.count, **recipe(env), **options)
+    recipe, eval_env = Recipe.of(env), None if eval_env is env else eval_env
+    if eval_env is not None:
+        agent.task.require_fit(eval_env)
+    settings = RunSettings(
+        agent=agent.name, steps=steps, num_envs=loop.lanes.count, env=recipe.env, env_arg=recipe.env_arg, **options
+    )
     config = Config(replace(settings, steps=agent.steps + settings.steps), agent.settings)
-    return run(loop, config, None if out is None else RunFolder(out), eval_env, progress, functions)
+    return run(loop, config, None if out is None else RunFolder(out), eval_env, progress, functions, as_made=False)
 
 
 def run(
@@ -66,29 +71,33 @@ def run(
     eval_env: Env | None = None,
     progress: bool = False,
     callbacks: Sequence[Callback] = (),
+    as_made: bool = True,
 ) -> list[Episode]:
-    """Drive `loop` until the agent has taken `config.run.steps` steps in total, or something stops it."""
+    """Drive `loop` until the agent has taken `config.run.steps` steps in total, or something stops it.
+
+    Its environment is `as_made` if it was built from the config, and no program has had it since.
+    """
     settings, consumers, episodes = config.run, list(callbacks), list[Episode]()
     with ExitStack() as stack:
         signals = stack.enter_context(deferred_signals())
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(settings.threads)
         if settings.target < math.inf:
-            if eval_env is None and not settings.env:
-                raise UsageError(
-                    "A target is checked on a second environment, and this one cannot be rebuilt. Pass eval_env."
-                )
             consumers.append(lambda moment: bool(moment.evaluation and moment.evaluation.mean >= settings.target))
-        if eval_env is None and settings.env and settings.eval_episodes and (folder or consumers):
-            eval_env = stack.enter_context(closing(make_env(settings)))
-        recorder = folder and stack.enter_context(recording(folder, config, loop))
+        loop.begin()
+        witness, evaluator = Witness(loop) if folder and not as_made else None, None
+        if settings.eval_episodes and (folder or consumers):
+            if as_made and settings.num_envs > 1:  # Where there are several copies, there can be one more.
+                eval_env = stack.enter_context(closing(make_env(settings)))
+            evaluator = Evaluator(loop, settings, eval_env, as_made)
+        recorder = folder and stack.enter_context(recording(folder, config, loop, witness))
         if recorder:
             consumers.insert(0, recorder)
         if progress:
             show, note = stack.enter_context(progress_bar(loop.agent.steps, settings.steps)), RecentReturns()
             consumers.append(lambda now: show(now.steps, note([episode.total_reward for episode in now.episodes])))
-        stopped = False
-        for moment in moments(loop, settings, eval_env if settings.eval_episodes else None):
+        stopped, steps = False, loop.run(settings.steps)
+        for moment in moments(loop.agent, witness.watching(steps) if witness else steps, evaluator):
             episodes += moment.episodes
             answers = [consume(moment) for consume in consumers]
             stopped = any(answer is True or answer is np.True_ for answer in answers)
@@ -98,22 +107,21 @@ def run(
             recorder.save()
             if stopped or loop.agent.steps >= settings.steps:
                 recorder.result().write(recorder.folder.path)
-            if not signals:
-                _animate(recorder, eval_env)
+            if evaluator and settings.animate and not signals:
+                _animate(recorder, evaluator)
     return episodes
 
 
-def _animate(recorder: Recorder, eval_env: Env | None) -> None:
+def _animate(recorder: Recorder, evaluator: Evaluator) -> None:
     """A run is whole without its animation, so an environment that fails to render earns only a warning."""
-    settings, loop = recorder.run, recorder.loop
-    # Closing a second environment would close the first one's window too.
-    if eval_env is None or not (settings.animate and settings.eval_episodes) or loop.env.render_mode == "human":
+    loop = recorder.loop
+    if loop.env.render_mode == "human":  # It has shown itself already, and may have only the one window.
         return
     from neural_voql.runs.video import preview  # Imports Pillow, which the first step should not wait for.
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            gif = preview(loop.agent, settings, eval_env)
+            gif = preview(loop.agent, evaluator.env())
         if gif:
             recorder.board.animation(gif, loop.agent.steps)
     except Exception as error:

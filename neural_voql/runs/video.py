@@ -3,12 +3,14 @@
 import io
 import math
 import os
+import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import SyncVectorEnv
 from PIL import Image
 
 from neural_voql.agents.protocol import Agent
@@ -25,12 +27,18 @@ _PAUSE = 600  # Milliseconds on the last frame.
 
 def rendering_env(run: RunSettings) -> gym.Env:
     """The run's environment, drawing into arrays."""
-    with closing(make_env(run)) as plain:
-        if not _renders(plain):
-            raise UsageError(
-                f"{run.env} cannot be drawn. Add 'rgb_array' to its metadata['render_modes'], and render()."
-            )
-    return make_env(replace(run, env_arg=run.env_arg | {"render_mode": "rgb_array"}))
+    refusal = UsageError(f"{run.env} cannot be drawn. Add 'rgb_array' to its metadata['render_modes'], and render().")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Gymnasium's, about a mode that is not offered.
+            env = make_env(replace(run, env_arg=run.env_arg | {"render_mode": "rgb_array"}))
+    except UsageError as error:
+        if "argument 'render_mode'" in str(error):
+            raise refusal from error
+        raise
+    if not _renders(env):
+        env.close()
+        raise refusal
+    return env
 
 
 def steps_per_second(env: gym.Env) -> float:
@@ -41,8 +49,8 @@ def frames(agent: Agent, env: gym.Env, settings: EvalSettings, stride: int = 1) 
     """Every `stride`-th frame of each episode, and its last."""
     agent.task.require_fit(env)
     for number in range(settings.episodes):
-        for step, (_, ended) in enumerate(play(agent, env, settings, number)):
-            if ended or step % stride == 0:
+        for step, (score,) in enumerate(play(agent, env, settings, number)):
+            if score.ended or step % stride == 0:
                 yield Image.fromarray(_drawn(env)).convert("RGB")
 
 
@@ -59,15 +67,16 @@ def gif(agent: Agent, env: gym.Env, settings: EvalSettings, most_frames: int, si
     return file.getvalue()
 
 
-def preview(agent: Agent, run: RunSettings, eval_env: Env) -> bytes | None:
-    """One small episode, if the environment can be drawn."""
-    settings = WatchSettings()
-    if isinstance(eval_env, gym.Env) and eval_env.render_mode == "rgb_array":
-        return gif(agent, eval_env, settings, _PREVIEW_FRAMES, _PREVIEW_SIDE)
-    if not (run.env and _renders(eval_env)):
+def preview(agent: Agent, env: Env) -> bytes | None:
+    """One small episode, if the environment can be drawn. It draws into arrays for that long."""
+    single = env.envs[0] if isinstance(env, SyncVectorEnv) else env
+    if not (isinstance(single, gym.Env) and (single.render_mode == "rgb_array" or _renders(single))):
         return None
-    with closing(rendering_env(run)) as env:
-        return gif(agent, env, settings, _PREVIEW_FRAMES, _PREVIEW_SIDE)
+    mode, single.unwrapped.render_mode = single.unwrapped.render_mode, "rgb_array"
+    try:
+        return gif(agent, single, WatchSettings(), _PREVIEW_FRAMES, _PREVIEW_SIDE)
+    finally:
+        single.unwrapped.render_mode = mode
 
 
 @contextmanager

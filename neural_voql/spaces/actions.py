@@ -1,7 +1,7 @@
 """From a learner's choices to an environment's actions, and from its action masks to forbidden choices."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,8 @@ from gymnasium import spaces
 from neural_voql.errors import UsageError
 from neural_voql.spaces.choices import Choices
 from neural_voql.spaces.limits import ACTION_CHOICES, require_within
-from neural_voql.spaces.parts import ABSENT, assemble, leaf_values, leaves
+from neural_voql.spaces.parts import ABSENT, assemble, leaf_sizes, leaf_values, leaves
+from neural_voql.spaces.values import as_array
 
 _JOINT = 32  # Up to this many combinations form one group, in which a learner sees how the dimensions interact.
 _WHOLE_NUMBERS = 32  # A dimension of an integer Box is a choice if it has no more values than this.
@@ -42,7 +43,7 @@ class Actions:
         """The action as the environment defines it, in its own dtypes and shapes."""
         if isinstance(self.space, spaces.Discrete):
             return int(self.space.start) + int(action[0])
-        return from_plain(self.space, np.split(self.numbers(action), self.ends[:-1]))
+        return _assembled(self.space, np.split(self.numbers(action), self.ends[:-1]))
 
     def numbers(self, action: Sequence[float]) -> np.ndarray:
         """The value of each dimension."""
@@ -52,9 +53,8 @@ class Actions:
         share[~self.discrete] = (np.nan_to_num(action[groups:]) + 1) / 2
         return (self.low * (1 - share) + self.high * share).clip(self.low, self.high)
 
-    def forbidden(self, info: Any, when: str) -> np.ndarray | None:
-        """The columns that `info["action_mask"]` rules out, or None if it rules out none."""
-        mask = info.get("action_mask") if isinstance(info, Mapping) else None
+    def forbidden(self, mask: Any, when: str) -> np.ndarray | None:
+        """The columns that an action mask rules out, or None if it rules out none."""
         if mask is None:
             return None
         try:
@@ -75,12 +75,21 @@ class Actions:
         return np.concatenate([_leaf_mask(*part) for part in zip(self.leaves, masks, counts, strict=True)])
 
 
-def to_plain(space: spaces.Space, action: Any) -> list[Any]:
-    """An action's parts as JSON values."""
-    return [None if part is ABSENT else np.ravel(part).tolist() for part in leaf_values(space, action)]
+def to_row(space: spaces.Space, action: Any) -> np.ndarray:
+    """An action as a flat copy, always of the same length. The options that a `OneOf` did not take are NaN."""
+    parts = zip(leaf_values(space, action), leaf_sizes(space), strict=True)
+    return np.concatenate(
+        [np.full(size, np.nan) if part is ABSENT else np.ravel(part) for part, size in parts], dtype=float
+    )
 
 
-def from_plain(space: spaces.Space, numbers: Sequence[Any]) -> Any:
+def from_row(space: spaces.Space, row: np.ndarray) -> Any:
+    """The inverse of `to_row`."""
+    parts = np.split(row, np.cumsum(leaf_sizes(space))[:-1])
+    return _assembled(space, [None if np.isnan(part).any() else part for part in parts])
+
+
+def _assembled(space: spaces.Space, numbers: Sequence[Any]) -> Any:
     """The action whose parts hold these numbers."""
     found = zip(leaves(space, "action"), numbers, strict=True)
     return assemble(space, (None if part is None else _typed(leaf, np.asarray(part)) for (leaf, _), part in found))
@@ -132,4 +141,6 @@ def _leaf_mask(space: spaces.Space, mask: Any, counts: np.ndarray) -> np.ndarray
 
 
 def _flattened(mask: Any) -> np.ndarray:
-    return np.concatenate([_flattened(part) for part in mask]) if isinstance(mask, tuple | list) else np.ravel(mask)
+    if isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
+        return np.concatenate([_flattened(part) for part in mask])
+    return as_array(mask).ravel()

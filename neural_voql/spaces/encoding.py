@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from torch import Tensor
 
 from neural_voql.errors import UsageError
 from neural_voql.spaces.form import Form, Grid
 from neural_voql.spaces.limits import OBSERVATION_VALUES, require_within
 from neural_voql.spaces.parts import ABSENT, is_text, leaf_values, leaves
+from neural_voql.spaces.values import as_array
 
 _TEXT_BUCKETS = 64
 _BYTE_DTYPES = (np.dtype(np.uint8), np.dtype(bool))
@@ -33,9 +35,7 @@ class _Field:
         if is_text(space):
             out[_buckets(value)] = 1
             return
-        array = np.asarray(value)
-        if array.dtype.kind not in "biuf":
-            raise ValueError(f"is {value!r}, not a number or an array of numbers")
+        array = as_array(value)
         if array.shape != space.shape and array.squeeze().shape != tuple(side for side in space.shape if side != 1):
             raise ValueError(f"has {array.size} values in the shape {array.shape}, but its space has {space.shape}")
         array = array.ravel()
@@ -136,9 +136,9 @@ def _buckets(text: Any) -> list[int]:
 
 
 def checked_reward(reward: Any, when: str) -> float:
-    """A reward as a float, from a Python number, a NumPy scalar or an array of one element."""
+    """A reward as a float, from a number, or from an array or a tensor of one element."""
     try:
-        value = float(np.asarray(reward).item())
+        value = float((as_array(reward) if isinstance(reward, Tensor) else np.asarray(reward)).item())
     except (ValueError, TypeError):
         value = math.nan
     if not math.isfinite(value):

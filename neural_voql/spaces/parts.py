@@ -1,5 +1,6 @@
 """Walks through nested spaces."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,11 @@ def leaves(space: gym.Space[Any], where: str, depth: int = 0) -> Iterator[tuple[
         yield spaces.Discrete(len(space.spaces)), where
     for _, part, name in parts(space, where):
         yield from leaves(part, name, depth + 1)
+
+
+def leaf_sizes(space: gym.Space[Any]) -> list[int]:
+    """How many numbers each of the `leaves` holds."""
+    return [math.prod(leaf.shape or ()) for leaf, _ in leaves(space, "")]
 
 
 def leaf_values(space: gym.Space[Any], value: Any) -> list[Any]:

@@ -9,6 +9,7 @@ from neural_voql.devices import Array, sent
 from neural_voql.errors import UsageError
 from neural_voql.spaces.actions import Actions
 from neural_voql.spaces.encoding import Encoder
+from neural_voql.spaces.masks import Masks
 from neural_voql.spaces.task import Task
 
 _COUNTABLE = 8192
@@ -49,7 +50,7 @@ class Senses:
 
     def __init__(self, task: Task, history: int, bins: int, recalls: bool = False) -> None:
         self.actions = Actions(task.action_space, bins)
-        self.choices = self.actions.choices
+        self.choices, self.masks = self.actions.choices, Masks(task.observation_space, self.actions)
         self.tail = self.choices.columns + self.choices.dials if recalls and history > 1 else 0
         self.encode = Encoder(task.observation_space, history, self.tail)
         self.form = self.encode.form
@@ -65,7 +66,7 @@ class Senses:
             frames[0, -self.tail :] = self.choices.vector(action)
         if history > 1:
             frames = np.concatenate([frames, earlier[: history - 1]]) if len(earlier) else frames.repeat(history, 0)
-        forbidden = self.actions.forbidden(info, when)
+        forbidden = self.masks(observation, info, when)
         if self.actions.leaves_a_choice(forbidden):
             return Sight(frames, forbidden)
         if not last:

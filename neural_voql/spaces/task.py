@@ -45,6 +45,11 @@ class Task:
         if isinstance(env, Task):
             return env
         if not isinstance(env, Env):
+            if hasattr(env, "env_method"):
+                raise UsageError(
+                    "This is a Stable-Baselines3 VecEnv. Pass one of its environments, as in venv.envs[0], "
+                    "or a Gymnasium vector, as from gymnasium.make_vec."
+                )
             raise UsageError(
                 f"Expected a Gymnasium environment, not {env!r}. Use gymnasium.make, or subclass gymnasium.Env; "
                 "one written for the old gym package has to be ported."

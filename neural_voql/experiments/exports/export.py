@@ -3,6 +3,7 @@
 import logging
 import warnings
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from neural_voql.agents.protocol import Agent
 from neural_voql.agents.voql.episodic.agent import EpisodicVOQL
 from neural_voql.agents.voql.loops import cost_of_a_repeat
 from neural_voql.agents.voql.stationary import StationaryVOQL
+from neural_voql.devices import HOST, working_on
 from neural_voql.errors import UsageError
 from neural_voql.experiments.exports.guesses import guess_of
 from neural_voql.experiments.exports.ports import ActionPorts, ObservationPorts, Port
@@ -42,14 +44,16 @@ class _Policy(nn.Module):
         self.ports, self.discount = list(self.encode.ports), agent.settings.discount
         if isinstance(agent, EpisodicVOQL):
             self.guesses = [guess_of(step.fits, agent.learner.scaler) for step in agent.learner.steps]
-            sights = agent.learner.sights
             self.ports.append(Port("step", (), np.dtype(np.int64)))
         else:
             self.guesses = [guess_of(agent.learner.oracle, agent.learner.experience.scaler)]
-            sights = agent.learner.experience.sights
             if agent.learner.avoids_loops:
                 self.ports.append(Port("taken", (agent.senses.choices.columns,), np.dtype(np.int64)))
-        if len(sights.masks):
+        key = agent.senses.masks.key
+        fields = [field.name.startswith(f"observation[{key!r}]") for field in agent.senses.encode.fields]
+        self.mask_ports = list(compress(self.encode.ports, fields)) if key else []
+        """Those of the observation's parts that make up the mask."""
+        if agent.mask_source:
             self.ports.append(self.choose.mask)
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
@@ -62,14 +66,25 @@ class _Policy(nn.Module):
             values = values - given["taken"] * cost_of_a_repeat(values.amax(1, keepdim=True), self.discount)
         if "action_mask" in given:
             values = values.masked_fill(self.choose.forbidden(given["action_mask"]), -torch.inf)
+        elif self.mask_ports:
+            history = self.encode.form.history
+            newest = [given[port.name].reshape(raw.shape[0], history, -1)[:, 0].long() for port in self.mask_ports]
+            values = values.masked_fill(self.choose.forbidden(torch.cat(newest, dim=1)), -torch.inf)
         return self.choose(values)
 
 
-def export(source: Agent | str | Path, out: str | Path | None = None, *, best: bool = False, **parts: Any) -> Export:
-    """From an agent or a run folder, by default to its `policy.onnx`. `best` and `parts` are as for `load`."""
+def export(
+    source: Agent | str | Path, out: str | Path | None = None, *, best: bool = False, trust: bool = False, **parts: Any
+) -> Export:
+    """Write the policy of `source`, an agent or a run folder, to `out`, which is by default its `policy.onnx`.
+
+    `best`, `trust` and `parts` are as for `load`.
+    """
     extra("onnxscript", "export")
     parts["device"] = "cpu"
-    agent, home = (load(source, best, **parts), source) if isinstance(source, str | Path) else (source, ".")
+    agent, home = (
+        (load(source, best, trust=trust, **parts), source) if isinstance(source, str | Path) else (source, ".")
+    )
     if not isinstance(agent, StationaryVOQL | EpisodicVOQL):
         raise UsageError(
             "PSRL has no policy network to export: it searches its model for each action. "
@@ -78,8 +93,9 @@ def export(source: Agent | str | Path, out: str | Path | None = None, *, best: b
     path = Path(out or Path(home, "policy.onnx")).expanduser()
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"The name of an ONNX file must end in .onnx, and {path} does not.")
-    policy = _Policy(agent.on_host()).eval()
-    write_output(path, _serialised(policy))
+    with working_on(HOST):
+        policy = _Policy(agent.on_host()).eval()
+        write_output(path, _serialised(policy))
     return Export(path, policy.ports, policy.choose.ports)
 
 

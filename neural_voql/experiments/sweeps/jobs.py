@@ -9,6 +9,7 @@ from typing import Any
 
 from neural_voql.errors import UsageError
 from neural_voql.imports import UNSTORED
+from neural_voql.runs.arguments import unstorable, without_credentials
 from neural_voql.runs.config import FILE, PARTS, Config, run_settings
 from neural_voql.runs.files import slug
 from neural_voql.runs.settings import WATCHING
@@ -58,8 +59,12 @@ class Job:
         wanted = _config(self.values, [stored["agent"]])
         for name in wanted:
             if name not in _MAY_CHANGE and wanted[name] != stored.get(name):
+                old, new = (
+                    without_credentials(each[name]) if name == "env_arg" else each.get(name)
+                    for each in (stored, wanted)
+                )
                 raise UsageError(
-                    f"{self.folder} was trained with {name} = {stored.get(name)!r}, not {wanted[name]!r}. "
+                    f"{self.folder} was trained with {name} = {old!r}, not {new!r}. "
                     "Give the same settings, or another folder."
                 )
 
@@ -67,6 +72,10 @@ class Job:
 def checked(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values in their own types. Which agent is "auto" shows only once the environment is built."""
     config = _config(values, ["voql", "psrl"])
+    for name in unstorable(config["env_arg"]):
+        raise UsageError(
+            f"Other processes cannot be given the argument {name}. Build it in a wrapper or a constructor."
+        )
     for part in PARTS:
         if config[part] == UNSTORED:
             raise UsageError(f"Other processes cannot import this {part}. Define it at the top of a module of its own.")

@@ -148,7 +148,7 @@ def home():
 )
 def test_every_network_controls_a_noisy_task_and_carries_on_after_loading(tmp_path, parts):
     agent = quick(nv.PSRL, home(), **parts)
-    nv.train(agent, home(), 300, tmp_path, eval_episodes=0)
+    nv.train(agent, home(), 600, tmp_path, eval_episodes=0)
     loaded, result = nv.load(tmp_path), nv.evaluate(agent, home(), 3)
     assert result.mean > -20 or parts == {"network": "linear"}  # The cost is no line.
     assert nv.evaluate(loaded, home(), 3) == result

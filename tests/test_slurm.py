@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def cluster():
 def sweeping(flags=""):
     Path("slow").touch()
     command = [PROGRAM, *f"sweep fickle:Fickle-v0 --slurm --seeds 1 --out out {RUN_FLAGS} {flags}".split()]
-    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)})
+    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
 
 
 def saved_steps():

@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import tomllib
 from pathlib import Path
 
@@ -78,6 +80,47 @@ def test_a_trial_that_was_broken_off_is_taken_up_again(planted):
     assert tuned(trials=3).trials == 3
     assert begun[4] == begun[3]
     assert json.loads((begun[3].folder / "result.json").read_text())["steps"] == 10
+
+
+def test_failed_trials_are_tried_again(planted, monkeypatch):
+    def full(job):
+        job.folder.mkdir(parents=True, exist_ok=True)
+        job.log.write_text("No space left on device")
+        failed.append(job)
+        yield job
+
+    failed = []
+    with monkeypatch.context() as patch:
+        patch.setattr(trials, "working", full)
+        for _ in range(2):
+            with pytest.raises(nv.UsageError, match=r"Every trial failed.*No space left"):
+                tuned(trials=3, seeds=1)
+    result = tuned(trials=3, seeds=1)
+    assert (result.trials, result.failed) == (3, [])
+    assert planted[0][:3] == failed[:3] == failed[3:]
+
+
+@pytest.mark.parametrize("writes", range(1, 10))
+def test_a_study_carries_on_after_the_disk_filled_in_the_middle_of_a_line(planted, monkeypatch, writes):
+    def filling(descriptor):
+        if next(left, None) is None:
+            os.ftruncate(descriptor, os.fstat(descriptor).st_size - 9)
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    left = iter(range(1, writes))
+    with monkeypatch.context() as patch, pytest.raises(nv.UsageError, match=r"study stopped.*No space left"):
+        patch.setattr(os, "fsync", filling)
+        tuned(trials=1)
+    assert tuned(trials=1, fresh_seeds=1).is_default
+
+
+@pytest.mark.parametrize("leave", [Path.touch, lambda lock: lock.symlink_to("study/study.jsonl")], ids=["file", "link"])
+def test_a_lock_that_a_kill_left_is_no_obstacle(planted, monkeypatch, leave):
+    Path("study").mkdir()
+    leave(Path("study/study.jsonl.lock"))
+    monkeypatch.delattr(os, "symlink")  # As for most users of Windows.
+    assert tuned(trials=1, fresh_seeds=1).trials == 1
+    assert not os.path.lexists("study/study.jsonl.lock")
 
 
 @pytest.mark.parametrize(

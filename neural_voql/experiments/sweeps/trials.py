@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -39,7 +40,8 @@ def evaluations(job: Job) -> list[float]:
 class Trials:
     """A trial's score is the mean of all its evaluations, so learning early and ending high both count.
 
-    Its runs are ordinary run folders, named by its settings. So a trial that was broken off carries on.
+    Its runs are ordinary run folders, named by its settings. So a trial that was broken off, or that failed,
+    carries on when the study is next opened. The caller holds the lock of `out`.
     """
 
     out: Path
@@ -52,10 +54,9 @@ class Trials:
         self.optuna = optuna = extra("optuna", "tune")
         self.states = optuna.trial.TrialState
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        journal = optuna.storages.journal.JournalFileBackend(str(self.out / "study.jsonl"))
         pruner = optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _UNPRUNED_EVALUATIONS)
         self.study = study = optuna.create_study(
-            storage=optuna.storages.JournalStorage(journal),
+            storage=optuna.storages.JournalStorage(self._journal()),
             study_name="tune",
             direction="maximize",
             pruner=pruner,
@@ -66,18 +67,24 @@ class Trials:
         self._require_same_question()
         if not study.trials:
             study.enqueue_trial(self.defaults)
+        for trial in self._latest():
+            if trial.state == self.states.RUNNING or "failure" in trial.user_attrs:
+                params = trial.system_attrs.get("fixed_params", trial.params)
+                study.enqueue_trial(params, user_attrs={"retry_of": trial.number})
         for broken in study.get_trials(states=[self.states.RUNNING]):
-            study.enqueue_trial(broken.params)
             study.tell(broken.number, state=self.states.FAIL)
 
     def ended(self) -> list[Any]:
         """Without those that were only broken off."""
         ends = self.states.COMPLETE, self.states.PRUNED
-        return [trial for trial in self.study.get_trials(deepcopy=False) if trial.state in ends or trial.user_attrs]
+        return [trial for trial in self._latest() if trial.state in ends or "failure" in trial.user_attrs]
+
+    def failures(self) -> list[str]:
+        return [trial.user_attrs["failure"] for trial in self.ended() if "failure" in trial.user_attrs]
 
     def winner(self) -> Any:
         if not self.study.get_trials(states=[self.states.COMPLETE]):
-            raise UsageError(f"Every trial failed. The first: {self.ended()[0].user_attrs['failure']}")
+            raise UsageError(f"Every trial failed. The same command tries them again. The first: {self.failures()[0]}")
         return self.study.best_trial
 
     def jobs(self, place: str, params: Mapping[str, float], seeds: range) -> list[Job]:
@@ -116,6 +123,20 @@ class Trials:
             returns.append(value)
             trial.report(fmean(returns), len(returns))
         return bool(new) and trial.should_prune()
+
+    def _journal(self) -> Any:
+        """Optuna's file, without the lock and the half line that a kill or a full disk may have left."""
+        path, backends = self.out / "study.jsonl", self.optuna.storages.journal
+        path.with_suffix(".jsonl.lock").unlink(missing_ok=True)
+        if path.exists():
+            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+        return backends.JournalFileBackend(str(path), backends.JournalFileOpenLock(str(path)))
+
+    def _latest(self) -> list[Any]:
+        """The trials, without those that another has taken up again."""
+        trials = self.study.get_trials(deepcopy=False)
+        retried = {trial.user_attrs.get("retry_of") for trial in trials}
+        return [trial for trial in trials if trial.number not in retried]
 
     def _require_same_question(self) -> None:
         question = json.loads(_text(self.fixed | {"seeds": len(self.seeds)}))

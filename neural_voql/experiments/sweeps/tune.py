@@ -70,17 +70,24 @@ def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **s
         raise UsageError(f"All that tune would search is given already: {', '.join(RANGES[form])}. Leave one out.")
     fixed, defaults = fixed | {"agent": config.run.agent}, {name: usual[name] for name in ranges}
     seeds = range(first_seed(fixed), first_seed(fixed) + chosen.seeds)
-    with locked(folder):
-        trials = Trials(folder, fixed, defaults, ranges, seeds)
-        tasks = (trials.another() for _ in range(len(trials.ended()), chosen.trials))
-        with (
-            closing(interleaved(tasks, width(chosen.jobs, fixed))) as running,
-            progress_bar(len(trials.ended()), chosen.trials, "trials", progress) as show,
-        ):
-            for _ in running:
-                show(len(trials.ended()), "")
-            show(chosen.trials, "")
-        return _checked_winner(trials, range(seeds.stop, seeds.stop + chosen.fresh_seeds), chosen.jobs, progress)
+    try:
+        with locked(folder):
+            trials = Trials(folder, fixed, defaults, ranges, seeds)
+            _search(trials, chosen, progress)
+            return _checked_winner(trials, range(seeds.stop, seeds.stop + chosen.fresh_seeds), chosen.jobs, progress)
+    except OSError as error:
+        raise UsageError(f"The study in {folder} stopped: {error}. Mend that, and give the same command.") from error
+
+
+def _search(trials: Trials, chosen: TuneSettings, progress: bool) -> None:
+    tasks = (trials.another() for _ in range(len(trials.ended()), chosen.trials))
+    with (
+        closing(interleaved(tasks, width(chosen.jobs, trials.fixed))) as running,
+        progress_bar(len(trials.ended()), chosen.trials, "trials", progress) as show,
+    ):
+        for _ in running:
+            show(len(trials.ended()), "")
+        show(chosen.trials, "")
 
 
 def _checked_winner(trials: Trials, fresh: range, wanted: int, progress: bool) -> Tuning:
@@ -94,5 +101,4 @@ def _checked_winner(trials: Trials, fresh: range, wanted: int, progress: bool) -
     scores, default_scores = ([fmean(evaluations(job)) for job in side] for side in (winner, default))
     ended = trials.ended()
     pruned = sum(trial.state == trials.states.PRUNED for trial in ended)
-    failed = [trial.user_attrs["failure"] for trial in ended if trial.user_attrs]
-    return Tuning(config, best, len(ended), pruned, failed, scores, default_scores, best == trials.defaults)
+    return Tuning(config, best, len(ended), pruned, trials.failures(), scores, default_scores, best == trials.defaults)

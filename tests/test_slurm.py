@@ -12,6 +12,8 @@ from toys import FLAGS, PROGRAM, needs, same_run, wait_for
 
 import neural_voql as nv
 from neural_voql.cli import main
+from neural_voql.experiments.sweeps.jobs import plan
+from neural_voql.experiments.sweeps.slurm import Cluster
 
 RUN_FLAGS = f"--steps 600 {FLAGS} --save-seconds 1000"
 RUN = Path("out/fickle-Fickle-v0/default/seed-0")
@@ -70,6 +72,16 @@ def test_a_job_that_runs_out_of_time_saves_and_resumes_exactly():
         wait_for(saved_steps, seconds=180)
         require_exact_end(process)
     assert "this job is timed-out" in "".join(log.read_text() for log in Path("out/.slurm").glob("*_log.*"))
+
+
+def test_array_parallelism_caps_a_sweep_of_several_arrays_and_its_extension(monkeypatch):
+    monkeypatch.setattr("neural_voql.experiments.sweeps.slurm._LARGEST_ARRAY", 2)
+    jobs = plan(["CartPole-v1"], {}, 4, {"steps": 1, "eval_episodes": 0}, Path("out"))
+    cluster = Cluster(Path("out"), {"array-parallelism": 1})
+    next(cluster.follow(jobs[:3]))
+    counts = {len(slurm("squeue", "--noheader", "--states=running").splitlines()) for _ in cluster.follow(jobs)}
+    assert max(counts) == 1
+    assert all(job.finished for job in jobs)
 
 
 def test_a_refusal_by_slurm_is_passed_on(capsys):

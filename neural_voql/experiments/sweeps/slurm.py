@@ -19,6 +19,7 @@ from neural_voql.runs.files import replace_file
 
 _MINUTES, _MOST_REQUEUES, _LARGEST_ARRAY = 60, 1000, 1000
 _LONGEST_PAUSE = 30.0
+_UNITS = {"time": "minutes", "signal_delay_s": "seconds", "array_parallelism": "jobs"}
 
 
 class _Submission:
@@ -45,11 +46,9 @@ class Cluster:
             )
         self.name = f"neural-voql-{hashlib.sha256(bytes(out.resolve())).hexdigest()[:8]}"
         self.options = {name.replace("-", "_"): value for name, value in options.items()}
-        for name in ("time", "signal_delay_s"):
+        for name, unit in _UNITS.items():
             if type(self.options.get(name, 1)) is not int:
-                raise UsageError(
-                    f"Slurm's {name} must be a whole number, not {self.options[name]!r}. The time is in minutes."
-                )
+                raise UsageError(f"Slurm's {name} must be a whole number of {unit}, not {self.options[name]!r}.")
         if any("\n" in f"{name}{value}" for name, value in self.options.items()):
             raise UsageError("An option for Slurm must fit on one line.")
 
@@ -61,7 +60,9 @@ class Cluster:
         missing = {key: job for key, job in zip(keys, jobs, strict=True) if ids.get(key) not in queued}
         for first in range(0, len(missing), _LARGEST_ARRAY):
             array = list(missing)[first : first + _LARGEST_ARRAY]
-            ids |= zip(array, self._submit([missing[key] for key in array]), strict=True)
+            submitted = self._submit([missing[key] for key in array], queued)
+            ids |= zip(array, submitted, strict=True)
+            queued.update(submitted)
             replace_file(record, json.dumps(ids).encode())
         queued = set(ids.values())
         while active := [job for key, job in zip(keys, jobs, strict=True) if ids[key] in queued]:
@@ -72,7 +73,7 @@ class Cluster:
             except UsageError as error:  # A busy controller says nothing about the jobs.
                 warnings.warn(str(error), stacklevel=2)
 
-    def _submit(self, jobs: list[Job]) -> list[str]:
+    def _submit(self, jobs: list[Job], queued: set[str]) -> list[str]:
         for job in jobs:
             job.log.parent.mkdir(parents=True, exist_ok=True)
             job.log.unlink(missing_ok=True)
@@ -84,12 +85,20 @@ class Cluster:
             **{name: self.options.get(name, value) for name, value in own.items()},
             setup=[f"export {name}={value}" for name, value in thread_limits(jobs[0]).items()],
             additional_parameters={name: value for name, value in self.options.items() if name not in own}
-            | {"requeue": True, "job_name": self.name},
+            | {"requeue": True, "job_name": self.name}
+            | self._after(queued),
         )
         try:
             return [job.job_id for job in executor.map_array(_Submission(), jobs)]
         except self.submitit.core.utils.FailedJobError as error:
             raise UsageError(f"Slurm refused the jobs: {error}") from error
+
+    def _after(self, queued: set[str]) -> dict[str, str]:
+        """Slurm caps each array by itself, so under a cap an array waits for the sweep's earlier ones."""
+        if not (queued and self.options.get("array_parallelism")):
+            return {}
+        earlier = ":".join(["afterany", *sorted({job.partition("_")[0] for job in queued})])
+        return {"dependency": ",".join(filter(None, [self.options.get("dependency"), earlier]))}
 
     def _queued(self) -> set[str]:
         """From squeue, since sacct needs accounting storage, which some clusters lack."""

@@ -36,16 +36,16 @@ def write_monitor(path, rows, env='"CartPole-v1"', start=100, tail=""):
 def test_the_statistics_by_hand():
     assert interquartile_mean([[100, 1, 2, 3, 4, 5, 6, -50], [1] * 8]).value.tolist() == [3.5, 1]
     assert chance_of_beating([([1, 3], [1, 2])]).value == 2.5 / 4
-    assert chance_of_beating([([1, 3], [1, 2]), ([9], [0, 0, 0])]).value == (2.5 / 4 + 1) / 2
+    assert chance_of_beating([([1, 3], [1, 2]), ([9, 9], [0, 0, 0]), ([0], [1, 2])]).value == (2.5 / 4 + 1) / 2
     assert [median_cost([1, 3, None]), median_cost([1, None])] == [3, math.inf]
 
 
 def test_the_intervals_cover_the_truth_about_as_often_as_they_say():
     rng = np.random.default_rng(0)
-    means = interquartile_mean(rng.normal(size=(400, 20)))
-    assert 0.9 < np.mean((means.low < 0) & (means.high > 0)) < 0.98
-    chances = [chance_of_beating([rng.normal(size=(2, 20))]) for _ in range(200)]
-    assert 0.89 < np.mean([chance.low < 0.5 < chance.high for chance in chances]) < 0.99
+    lows, highs = interquartile_mean(rng.normal(size=(400, 20))).interval
+    assert 0.9 < np.mean((lows < 0) & (highs > 0)) < 0.98
+    intervals = [chance_of_beating([rng.normal(size=(2, 20))]).interval for _ in range(200)]
+    assert 0.89 < np.mean([low < 0.5 < high for low, high in intervals]) < 0.99
 
 
 def test_runs_are_grouped_by_what_differs(capsys):
@@ -85,6 +85,48 @@ def test_monitor_files_are_compared_on_training_returns():
     ]
 
 
+def test_each_task_has_its_own_kind_of_returns():
+    write_run("runs/a", [0.5], env="A-v0")
+    write_run("runs/b", [0.5], env="B-v0")
+    write_run("runs/c", [], env="B-v0", seed=1, eval_episodes=0)
+    write_run("runs/d", [0.5])
+    write_monitor("runs/ppo/monitor.csv", [(-0.03, 1, 1)])
+    for run in "abcd":
+        Path("runs", run, "episodes.csv").write_text("episode,step,return,length,regret\n1,9,-0.03,9,\n")
+    assert "B-v0, voql: -0.03 (-0.03 to -0.03) over 2 runs, in training" in str(nv.report("runs"))
+    assert columns("summary", "task", "final return", "returns") == [
+        ("A-v0", "0.5", "evaluation"),
+        ("B-v0", "-0.03", "training"),
+        *[("CartPole-v1", "-0.03", "training")] * 2,
+    ]
+
+
+def test_a_single_run_has_no_interval_and_no_chance():
+    write_run("one", [1, 9])
+    for seed in range(2):
+        write_run(f"two/{seed}", [1, seed], seed=seed)
+    assert "CartPole-v1, A: 9 in one run;" in str(nv.report("A=one", "B=two"))
+    assert columns("summary", "low", "high") == [("", ""), ("0.0", "1.0")]
+    assert {row[1:] for row in columns("curves", "setting", "low", "high") if row[0] == "A"} == {("", "")}
+    assert table("comparisons") == []
+
+
+def test_runs_whose_configs_look_alike_are_not_pooled():
+    for seed in range(2):
+        for name in ("deep", "wide"):
+            write_run(f"runs/{name}/seed-{seed}", [1], seed=seed, network="<object>")
+            write_run(f"runs/maze/{name}{seed}", [1], seed=seed, env=f"{name}:Maze-v0")
+        write_run(f"runs/python/{'ab'[seed]}", [1], seed=seed, env="")
+    nv.report("runs")
+    assert sorted(columns("summary", "task", "setting", "runs")) == [
+        ("CartPole-v1", "voql, runs/deep", "2"),
+        ("CartPole-v1", "voql, runs/wide", "2"),
+        ("deep:Maze-v0", "voql", "2"),
+        ("unnamed environment", "voql", "2"),
+        ("wide:Maze-v0", "voql", "2"),
+    ]
+
+
 def test_a_folder_of_format_1_has_no_times(request):
     shutil.copytree(request.path.parent / "fixtures" / "format-1", "runs")
     nv.report("runs")
@@ -105,7 +147,7 @@ def test_names_stay_text():
         ("absent", "does not exist"),
         ("empty", "holds no run folder"),
         ("young", "any evaluation returns yet"),
-        ("broken", "broken/monitor.csv is not a monitor file"),
+        ("broken", "broken/monitor.csv, line 3: l must be a plain number, not 'long'"),
         ("run --target high", "must be a number"),
         ("run --target CartPol-v1=3", "Did you mean 'CartPole-v1'"),
         ("run --returns best", "Unknown kind of returns"),

@@ -67,6 +67,11 @@ def test_the_search_finds_the_peak_and_prunes_laggards(planted):
     assert seeds == [{0, 1}, {2, 3, 4, 5, 6}]
 
 
+def test_one_fresh_seed_gives_no_chance(planted):
+    told = str(tuned(trials=8, seeds=1, fresh_seeds=1))
+    assert "One seed cannot tell" in told and "chance" not in told
+
+
 def test_the_first_trial_has_the_numbers_that_auto_stands_for(planted):
     assert nv.tune("CartPole-v1", "study", steps=10, trials=1).is_default
     assert {"learning_rate": 6e-3, "trace": 0.95}.items() <= planted[0][0].values.items()

@@ -1,6 +1,6 @@
 """One run's returns, whichever library trained it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 
 TRAINING_WINDOW = 10
 """Training episodes that are averaged into a point of a curve."""
+UNNAMED = "unnamed environment"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Curve:
     returns: np.ndarray
     seconds: np.ndarray | None = None
     window: int = 1
+
+    @property
+    def kind(self) -> str:
+        """Of its returns: "evaluation" or "training"."""
+        return "training" if self.window > 1 else "evaluation"
 
     @cached_property
     def smoothed(self) -> np.ndarray:
@@ -42,6 +48,11 @@ class Curve:
 
 Groups = dict[str, dict[str, list[Curve]]]
 """By task, and then by label."""
+
+
+def kind_of(labels: Mapping[str, list[Curve]]) -> str:
+    """The kind of returns that all the curves of one task's `labels` share."""
+    return next(iter(labels.values()))[0].kind
 
 
 def grouped(curves: Iterable[Curve]) -> Groups:

@@ -1,41 +1,69 @@
 """Reads the monitor files of Stable-Baselines3."""
 
-import csv
 import json
-import re
+import math
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from neural_voql.errors import UsageError
-from neural_voql.experiments.reports.curves import TRAINING_WINDOW, Curve
+from neural_voql.runs.sheets import Sheet
 
-PATTERN = "*monitor.csv"
-_SEED = re.compile(r"[/_-]+(?:(?:seed|run)[_=-]?)?\d+$")
-
-
-def read_monitors(files: list[Path], label: str, usual_task: str) -> Curve:
-    """The files of one folder are the environments of one run. They need not name their task."""
-    parts = [_read(file) for file in files]
-    start, task = min(start for _, start, _ in parts), parts[0][0] or usual_task
-    rows = np.concatenate([rows + np.array([0, 0, began - start]) for _, began, rows in parts])
-    returns, lengths, seconds = rows[rows[:, 2].argsort(kind="stable")].T
-    folder = files[0].parent
-    # A label is by default the path without the task and the seed, so logs/ppo/CartPole-v1_2 gives logs/ppo.
-    label = label or _SEED.sub("", folder.as_posix()).replace(task, "").strip("/_-.") or "monitor"
-    return Curve(task, label, str(folder), lengths.cumsum(), returns, seconds, TRAINING_WINDOW)
+SUFFIX = "monitor.csv"
+_COLUMNS = ("r", "l", "t")
 
 
-def _read(file: Path) -> tuple[str, float, np.ndarray]:
-    try:
-        first, *lines = file.read_text(encoding="utf-8-sig").splitlines()
-        header = json.loads(first.removeprefix("#"))
-        rows = [[row[column] for column in "rlt"] for row in csv.DictReader(filter(None, lines))]
-        if rows and not all(rows[-1]):  # The run is still writing it, or was killed there.
-            rows.pop()
-        table, start, task = np.array(rows, float).reshape(-1, 3), float(header["t_start"]), header.get("env_id")
-        if not np.isfinite(table).all():
-            raise ValueError("a value is missing or not finite")
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"{file} is not a monitor file as Stable-Baselines3 writes it: {error!r}.") from error
-    return "" if task in (None, "None") else str(task), start, table
+@dataclass(frozen=True)
+class Monitor:
+    """One copy of an environment. Its `task` is empty and its `start` is `None` where the file does not say."""
+
+    path: Path
+    task: str
+    start: float | None
+    rows: np.ndarray
+    """The return, the length and the time of each episode."""
+
+    @staticmethod
+    def read(path: Path) -> "Monitor":
+        """In append mode, the file at `path` has neither its `#` line nor a header."""
+        sheet = Sheet.read(path, _COLUMNS)
+        rows = [_episode(sheet, line) for line in sheet.rows if line != sheet.open_line or sheet.cell(line, "t")]
+        try:
+            header = json.loads(next((comment[1:] for comment in sheet.comments if "t_start" in comment), "{}"))
+            task, start = header.get("env_id"), float(header["t_start"]) if header else None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UsageError(
+                f"The # line of {path} is not the JSON that Stable-Baselines3 writes. Mend or delete it."
+            ) from error
+        return Monitor(path, "" if task in (None, "None") else str(task), start, np.reshape(rows, (-1, 3)))
+
+
+def merged(monitors: list[Monitor]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The steps, returns and seconds of the run whose copies are `monitors`. Each file keeps its own order.
+
+    Where a file's time starts again, the run was restarted, and the new time is added to that of the earlier starts.
+    """
+    begun = min((monitor.start for monitor in monitors if monitor.start is not None), default=0.0)
+    parts = []
+    for monitor in monitors:
+        returns, lengths, times = monitor.rows.T
+        restarts = np.cumsum(np.diff(times, prepend=times[:1]) < 0)
+        delay = 0.0 if monitor.start is None else monitor.start - begun
+        parts.append([returns, lengths, times + delay * (restarts == 0), restarts])
+    returns, lengths, times, restarts = np.concatenate(parts, axis=1)
+    order = np.lexsort((times, restarts))
+    seconds = times[order]
+    for first in np.flatnonzero(np.diff(restarts[order]))[::-1]:
+        seconds[first + 1 :] += seconds[first]
+    return lengths[order].cumsum(), returns[order], seconds
+
+
+def _episode(sheet: Sheet, line: int) -> list[float]:
+    values = {column: sheet.number(line, column) for column in _COLUMNS}
+    for column, value in values.items():
+        if not math.isfinite(value):
+            raise sheet.fault(line, column, "finite")
+    if values["l"] < 0 or not values["l"].is_integer():
+        raise sheet.fault(line, "l", "a count of steps")
+    return [*values.values()]

@@ -4,6 +4,7 @@ import base64
 import html
 from collections.abc import Mapping
 
+from neural_voql.experiments.reports.curves import TRAINING_WINDOW
 from neural_voql.experiments.reports.summaries import ALL_TASKS
 from neural_voql.experiments.reports.tables import Table
 
@@ -24,16 +25,17 @@ th, td { padding: .25em .7em; border-bottom: 1px solid #dde3e9; text-align: left
 summary { cursor: pointer; color: #1769aa }
 </style>
 <h1>neural-voql report</h1>"""
-_METHOD = """<p>A return is {returns}. Curves and final returns are interquartile means over the runs. Bands,
-<i>low</i> and <i>high</i> are 95% bootstrap intervals, which are too narrow with under five runs. A run that has ended
-is held level. Steps and seconds are medians, in which a run that never reaches the target
-counts as infinite.</p>"""
+_METHOD = f"""<p>An evaluation return is the policy's own. A training return is the mean of the last {TRAINING_WINDOW}
+episodes, and includes the cost of exploring. Curves and final returns are interquartile means over the runs. Bands,
+<i>low</i> and <i>high</i> are 95% bootstrap intervals, which are too narrow with under five runs. A single run has no
+interval, and is compared with nothing. A run that has ended is held level. Steps and seconds are medians, in which a
+run that never reaches the target counts as infinite.</p>"""
 _LONG = 12  # Rows, beyond which a table starts folded.
 
 
-def page(returns: str, pictures: Mapping[str, bytes], summary: Table, comparisons: Table, runs: Table) -> str:
-    """`returns` says what they are."""
-    parts = [_HEAD, _METHOD.format(returns=html.escape(returns))]
+def page(pictures: Mapping[str, bytes], summary: Table, comparisons: Table, runs: Table) -> str:
+    """A section for each task, with its PNG from `pictures` and its rows of `summary`, `comparisons` and `runs`."""
+    parts = [_HEAD, _METHOD]
     if comparisons.of_task(ALL_TASKS).rows:
         parts += ["<h2>All tasks</h2>", _folded("Which setting ends higher", comparisons.of_task(ALL_TASKS), _LONG)]
     for task, png in pictures.items():

@@ -32,7 +32,7 @@ class Line:
         curves = [np.asarray(run, float) for run in runs]
         x = np.linspace(max(curve[0, 0] for curve in curves), max(curve[0, -1] for curve in curves), _POINTS)
         mean = interquartile_mean(np.transpose([np.interp(x, *curve) for curve in curves]))
-        return Line(label, x, mean.value, (mean.low, mean.high), marker="o" * bool(x[0] == x[-1]))
+        return Line(label, x, mean.value, mean.interval, marker="o" * bool(x[0] == x[-1]))
 
 
 @dataclass(frozen=True)

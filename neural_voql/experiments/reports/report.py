@@ -11,7 +11,7 @@ from PIL import Image
 
 from neural_voql.errors import UsageError, unknown
 from neural_voql.experiments.reports import summaries
-from neural_voql.experiments.reports.curves import Curve, grouped
+from neural_voql.experiments.reports.curves import Curve, grouped, kind_of
 from neural_voql.experiments.reports.page import page
 from neural_voql.experiments.reports.plots import Line, Panel, picture
 from neural_voql.experiments.reports.sources import read_runs
@@ -26,8 +26,9 @@ class Report:
 
     def __str__(self) -> str:
         lines = []
-        for task, label, runs, _, final, low, high, target, reached, steps, _ in self.summary.rows:
-            lines.append(f"{task}, {label}: {shown(final)} ({shown(low)} to {shown(high)}) over {runs} runs")
+        for task, label, runs, _, final, low, high, target, reached, steps, _, kind in self.summary.rows:
+            spread = "in one run" if runs == 1 else f"({shown(low)} to {shown(high)}) over {runs} runs"
+            lines.append(f"{task}, {label}: {shown(final)} {spread}" + ", in training" * (kind == "training"))
             if target is not None:
                 lines[-1] += f"; {reached} reached {shown(target)}, in a median of {shown(steps)} steps"
         return "\n".join([*lines, f"The report is in {self.page}"])
@@ -39,7 +40,11 @@ def report(
     target: float | Mapping[str, float] | None = None,
     returns: str = "auto",
 ) -> Report:
-    """Compare all the runs under some folders. `target` is one return for all tasks, or one for each by its name."""
+    """Compare all the runs under the folders `sources`, each of which may be NAME=DIR, and write into `out`.
+
+    `target` is one return for all tasks, or one for each by its name. `returns` is "evaluation", "training", or "auto"
+    for evaluations on each task where every run has them.
+    """
     curves, targets = read_runs(sources, returns)
     tasks = {curve.task for curve in curves}
     for task, value in (target if isinstance(target, Mapping) else dict.fromkeys(tasks, target)).items():
@@ -53,8 +58,7 @@ def report(
 
 
 def write_report(curves: Iterable[Curve], targets: Mapping[str, float], out: Path) -> Report:
-    found = list(curves)
-    groups, window = grouped(found), found[0].window
+    groups = grouped(curves)
     panels = {task: learning_panels(task, labels, targets.get(task)) for task, labels in groups.items()}
     pictures = {task: picture(row) for task, row in panels.items()}
     tables = {
@@ -62,13 +66,10 @@ def write_report(curves: Iterable[Curve], targets: Mapping[str, float], out: Pat
         "comparisons": summaries.comparisons(groups),
         "runs": summaries.runs(groups, targets),
     }
-    returns = (
-        f"the mean of the last {window} training episodes" if window > 1 else "that of the policy in an evaluation"
-    )
     for name, table in (tables | {"curves": _plotted(panels)}).items():
         write_output(out / f"{name}.csv", table.csv())
     write_output(out / "curves.png", _stacked(pictures.values()))
-    write_output(out / "report.html", page(returns, pictures, **tables).encode())
+    write_output(out / "report.html", page(pictures, **tables).encode())
     return Report(out / "report.html", tables["summary"])
 
 
@@ -81,13 +82,13 @@ def learning_panels(task: str, labels: Mapping[str, list[Curve]], target: float 
             for label, curves in labels.items()
             if all(getattr(curve, axis) is not None for curve in curves)
         ]
-        panels += [Panel(task, axis, "return", lines, target)] if lines else []
+        panels += [Panel(task, axis, f"{kind_of(labels)} return", lines, target)] if lines else []
     return panels
 
 
 def _plotted(panels: Mapping[str, list[Panel]]) -> Table:
     rows = [
-        [task, line.label, panel.x_label, *point]
+        [task, line.label, panel.x_label, *point, *(() if line.interval else (None, None))]
         for task, row in panels.items()
         for panel in row
         for line in panel.lines

@@ -1,119 +1,89 @@
-"""Finds the runs under some folders, and names their tasks and settings."""
+"""Finds the runs under some folders, and reads the returns on which each task is compared."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from neural_voql.errors import UsageError, unknown
 from neural_voql.experiments.reports.curves import TRAINING_WINDOW, Curve
-from neural_voql.experiments.reports.monitors import PATTERN, read_monitors
+from neural_voql.experiments.reports.monitor_runs import monitor_curves
+from neural_voql.experiments.reports.monitors import SUFFIX
+from neural_voql.experiments.reports.names import Run, named
 from neural_voql.runs.config import FILE, Config
-from neural_voql.runs.settings import WATCHING
 from neural_voql.runs.tables import EPISODES, PROGRESS
 
 _KINDS = ("auto", "evaluation", "training")
-_NO_SETTING = {"env", "env_arg", "wrapper", "agent", "seed", "target", "device", *WATCHING}
-_UNNAMED = "unnamed environment"
-
-
-@dataclass(frozen=True)
-class _Run:
-    folder: Path
-    label: str
-    settings: dict[str, Any]
-
-    @property
-    def env(self) -> str:
-        return self.settings["env"].rpartition(":")[2]
-
-    @property
-    def variant(self) -> dict[str, Any]:
-        registered = gym.registry[self.env].kwargs if self.env in gym.registry else {}
-        return registered | self.settings["env_arg"] | {"wrapper": " ".join(self.settings["wrapper"]) or None}
 
 
 def read_runs(sources: Iterable[str | Path], kind: str = "auto") -> tuple[list[Curve], dict[str, float]]:
-    """The curves, and the targets that the runs or Gymnasium state. A source may be NAME=DIR, to label its runs."""
+    """The curves of this `kind` of returns, and the targets that the runs or Gymnasium state.
+
+    One of `sources` may be NAME=DIR, to label its runs.
+    """
     if kind not in _KINDS:
         raise unknown("kind of returns", kind, _KINDS)
-    runs, monitors = _found(sources)
-    marks = {run.folder: PROGRESS.read(run.folder) for run in runs}
-    if kind == "evaluation" and monitors:
+    runs, files = _found(sources)
+    if kind == "evaluation" and files:
         raise UsageError("Monitor files hold training returns only. Compare on those, or leave the files out.")
-    if kind == "auto":
-        kind = "evaluation" if not monitors and all(run.settings["eval_episodes"] for run in runs) else "training"
-        if not all((run.folder / PROGRESS.file).exists() for run in runs):
-            kind = "training"
-    curves, targets = [], {}
-    for run, task, label in _named(runs):
-        steps, seconds, means = np.array([[*vars(mark).values()] for mark in marks[run.folder]], float).reshape(-1, 3).T
-        if kind == "evaluation":
-            kept = ~np.isnan(means)
-            curves.append(Curve(task, label, str(run.folder), steps[kept], means[kept], seconds[kept]))
-        else:
-            ends, returns = np.reshape([(row.step, row.total_reward) for row in EPISODES.read(run.folder)], (-1, 2)).T
-            times = np.interp(ends, [0, *steps], [0, *seconds]) if len(steps) else None
-            curves.append(Curve(task, label, str(run.folder), ends, returns, times, TRAINING_WINDOW))
-        if np.isfinite(run.settings["target"]):
-            targets[task] = run.settings["target"]
-    tasks = {curve.task for curve in curves}
-    usual_task = tasks.pop() if len(tasks) == 1 else _UNNAMED
-    curves += [read_monitors(sorted(files), label, usual_task) for (_, label), files in monitors.items()]
+    ours = [(run, task, label) for run, (task, label) in zip(runs, named(runs), strict=True)]
+    theirs = monitor_curves(files, {task for _, task, _ in ours})
+    unevaluated = {task for run, task, _ in ours if not _is_evaluated(run)}
+    unevaluated |= {curve.task for curve in theirs if len(curve.steps)}
+    curves = [
+        _curve(run, task, label, training=kind == "training" or (kind == "auto" and task in unevaluated))
+        for run, task, label in ours
+    ] + theirs
     stated = {curve.task: gym.registry[curve.task].reward_threshold for curve in curves if curve.task in gym.registry}
-    return _with_returns(curves, kind), {task: value for task, value in stated.items() if value is not None} | targets
+    targets = {task: run.settings["target"] for run, task, _ in ours if np.isfinite(run.settings["target"])}
+    return _with_returns(curves), {task: value for task, value in stated.items() if value is not None} | targets
 
 
-def _found(sources: Iterable[str | Path]) -> tuple[list[_Run], dict[tuple[Path, str], list[Path]]]:
-    """Our runs, and the monitor files by their folder and label."""
-    runs, monitors = {}, dict[tuple[Path, str], dict[str, Path]]()
+def _found(sources: Iterable[str | Path]) -> tuple[list[Run], list[tuple[Path, str]]]:
+    """Our runs, and the monitor files with their labels."""
+    runs, monitors = {}, {}
     for source in sources:
         label, path = "", Path(source).expanduser()
         if not path.exists() and "=" in str(source):
             label, _, place = str(source).partition("=")
             path = Path(place).expanduser()
-        folders = sorted(file.parent for file in path.rglob(EPISODES.file) if file.with_name(FILE).exists())
-        files = [path] if path.is_file() else sorted(path.rglob(PATTERN))
+        below = sorted(path.rglob("*.[cC][sS][vV]"))
+        folders = [file.parent for file in below if file.name == EPISODES.file and file.with_name(FILE).exists()]
+        files = [path] if path.is_file() else [file for file in below if file.name.lower().endswith(SUFFIX)]
         if not (folders or files):
             raise UsageError(
                 f"{path} holds no run folder and no monitor.csv." if path.exists() else f"{path} does not exist."
             )
         for folder in folders:
-            runs[folder.resolve()] = _Run(folder, label, Config.of_run(folder).to_mapping())
+            runs[folder.resolve()] = Run(folder, label, Config.of_run(folder).to_mapping())
         for file in files:
-            monitors.setdefault((file.parent.resolve(), label), {})[file.name] = file
-    return list(runs.values()), {run: list(files.values()) for run, files in monitors.items()}
+            monitors[file.resolve()] = file, label
+    return list(runs.values()), list(monitors.values())
 
 
-def _named(runs: list[_Run]) -> Iterator[tuple[_Run, str, str]]:
-    """A task is named by the arguments in which it differs from its namesakes, and a label by such settings."""
-    arguments = _varying((run.env, run.variant) for run in runs)
-    tasks = [_described(run.env or _UNNAMED, run.variant, arguments) for run in runs]
-    groups = (((task, run.label, run.settings["agent"]), run.settings) for run, task in zip(runs, tasks, strict=True))
-    settings = _varying(groups) - _NO_SETTING
-    for run, task in zip(runs, tasks, strict=True):
-        yield run, task, _described(run.label or run.settings["agent"], run.settings, settings)
+def _is_evaluated(run: Run) -> bool:
+    return bool(run.settings["eval_episodes"]) and (run.folder / PROGRESS.file).exists()
 
 
-def _varying(members: Iterable[tuple[object, dict[str, Any]]]) -> set[str]:
-    """The keys whose values differ within some group."""
-    first: dict[object, dict[str, Any]] = {}
-    pairs = [(first.setdefault(group, values), values) for group, values in members]
-    return {name for one, other in pairs for name in one | other if one.get(name) != other.get(name)}
+def _curve(run: Run, task: str, label: str, training: bool) -> Curve:
+    marks = [[*vars(mark).values()] for mark in PROGRESS.read(run.folder)]
+    steps, seconds, means = np.array(marks, float).reshape(-1, 3).T
+    if not training:
+        kept = ~np.isnan(means)
+        return Curve(task, label, str(run.folder), steps[kept], means[kept], seconds[kept])
+    ends, returns = np.reshape([(row.step, row.total_reward) for row in EPISODES.read(run.folder)], (-1, 2)).T
+    times = np.interp(ends, [0, *steps], [0, *seconds]) if len(steps) else None
+    return Curve(task, label, str(run.folder), ends, returns, times, TRAINING_WINDOW)
 
 
-def _described(name: str, values: dict[str, Any], shown: set[str]) -> str:
-    return ", ".join([name, *(f"{key}={values[key]}" for key in sorted(shown) if values.get(key) is not None)])
-
-
-def _with_returns(curves: list[Curve], kind: str) -> list[Curve]:
-    empty = [curve.name for curve in curves if not len(curve.steps)]
+def _with_returns(curves: list[Curve]) -> list[Curve]:
+    empty = [curve for curve in curves if not len(curve.steps)]
+    kinds = " or ".join(sorted({curve.kind for curve in empty}))
     if len(empty) == len(curves):
-        raise UsageError(f"None of these runs has any {kind} returns yet.")
+        raise UsageError(f"None of these runs has any {kinds} returns yet.")
     if empty:
-        warnings.warn(f"Left out, as they have no {kind} returns yet: {', '.join(empty)}", stacklevel=2)
+        names = ", ".join(curve.name for curve in empty)
+        warnings.warn(f"Left out, as they have no {kinds} returns yet: {names}", stacklevel=2)
     return [curve for curve in curves if len(curve.steps)]

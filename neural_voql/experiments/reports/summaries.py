@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 
-from neural_voql.experiments.reports.curves import Curve, Groups
+from neural_voql.experiments.reports.curves import Curve, Groups, kind_of
 from neural_voql.experiments.reports.statistics import Estimate, chance_of_beating, interquartile_mean, median_cost
 from neural_voql.experiments.reports.tables import Cell, Table
 
@@ -24,12 +24,12 @@ def summary(groups: Groups, targets: Mapping[str, float]) -> Table:
                 reached = len(steps) - steps.count(None)
                 costs = [targets[task], reached, median_cost(steps), median_cost(seconds) if timed else None]
             length, final = median_cost(curve.steps[-1] for curve in curves), interquartile_mean(_scores(curves))
-            rows.append([task, label, len(curves), length, *_cells(final), *costs])
-    return Table(header, rows)
+            rows.append([task, label, len(curves), length, *_cells(final), *costs, kind_of(labels)])
+    return Table([*header, "returns"], rows)
 
 
 def comparisons(groups: Groups) -> Table:
-    """Each pair of settings on each task that both ran, and on all of those together."""
+    """Each pair of settings on each task where both have several runs, and on all of those together."""
     labels, rows = dict.fromkeys(label for task in groups.values() for label in task), list[list[Cell]]()
     for pair in itertools.combinations(labels, 2):
         scores = {
@@ -37,9 +37,10 @@ def comparisons(groups: Groups) -> Table:
             for task, found in groups.items()
             if found.keys() >= set(pair)
         }
-        rows += [[task, *pair, *_cells(chance_of_beating([both]))] for task, both in scores.items()]
-        if len(scores) > 1:
-            rows.append([ALL_TASKS, *pair, *_cells(chance_of_beating(scores.values()))])
+        chances = {task: chance for task, both in scores.items() if (chance := chance_of_beating([both]))}
+        if len(chances) > 1 and (overall := chance_of_beating(scores.values())):
+            chances[ALL_TASKS] = overall
+        rows += [[task, *pair, *_cells(chance)] for task, chance in chances.items()]
     return Table(["task", "setting", "rival", "chance of beating it", "low", "high"], rows)
 
 
@@ -60,4 +61,4 @@ def _scores(curves: list[Curve]) -> list[float]:
 
 
 def _cells(estimate: Estimate) -> list[Cell]:
-    return [float(estimate.value), float(estimate.low), float(estimate.high)]
+    return [float(estimate.value), *(map(float, estimate.interval) if estimate.interval else (None, None))]

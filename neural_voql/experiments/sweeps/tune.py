@@ -37,18 +37,25 @@ class Tuning:
     is_default: bool
 
     def __str__(self) -> str:
-        chance = chance_of_beating([(self.scores, self.default_scores)])
-        verdict = "It is better" if chance.low > 0.5 else "It is worse" if chance.high < 0.5 else "That may be luck"
+        fresh = f"{len(self.scores)} fresh seeds" if len(self.scores) > 1 else "one fresh seed"
         found = (
             f"The winner: {', '.join(f'{name} = {value:.3g}' for name, value in self.settings.items())}.\n"
-            f"On {len(self.scores)} fresh seeds it scores {fmean(self.scores):.4g}, and the defaults "
-            f"{fmean(self.default_scores):.4g}. {verdict}: a run of it beats one of theirs with a chance of "
-            f"{chance.value:.2f} ({chance.low:.2f} to {chance.high:.2f})."
+            f"On {fresh} it scores {fmean(self.scores):.4g}, and the defaults "
+            f"{fmean(self.default_scores):.4g}. {self._verdict()}"
         )
         if self.is_default:
-            found = f"The defaults won. On {len(self.scores)} fresh seeds they score {fmean(self.scores):.4g}."
+            found = f"The defaults won. On {fresh} they score {fmean(self.scores):.4g}."
         failures = (f"Failed: {failure}" for failure in self.failed)
         return "\n".join([f"{self.trials} trials, {self.pruned} of them pruned.", *failures, found])
+
+    def _verdict(self) -> str:
+        chance = chance_of_beating([(self.scores, self.default_scores)])
+        if not (chance and chance.interval):
+            return "One seed cannot tell that from luck."
+        low, high = chance.interval
+        verdict = "It is better" if low > 0.5 else "It is worse" if high < 0.5 else "That may be luck"
+        figures = f"{chance.value:.2f} ({low:.2f} to {high:.2f})"
+        return f"{verdict}: a run of it beats one of theirs with a chance of {figures}."
 
 
 def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **settings: Any) -> Tuning:

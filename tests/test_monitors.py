@@ -54,12 +54,12 @@ def test_append_mode_writes_no_head(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (HEAD + "nan,1,1\n", "line 3: r must be finite"),
-        (HEAD + "1,1\n1,1,1\n", "line 3: t must be a plain number"),
-        (NOTE + "r;l;t\n1,234;1;0.5\n", "line 3: r must be a plain number, not '1,234'"),
-        (NOTE + "r;l;t\n1;1,234;1\n", "line 3: l must be a count"),
+        (HEAD + "nan,1,1\n", "Line 3 of monitor.csv: r must be finite"),
+        (HEAD + "1,1\n1,1,1\n", "Line 3 of monitor.csv: t must be a plain number"),
+        (NOTE + "r;l;t\n1,234;1;0.5\n", "Line 3 of monitor.csv: r must be a plain number, not '1,234'"),
+        (NOTE + "r;l;t\n1;1,234;1\n", "Line 3 of monitor.csv: l must be a count"),
         ('#{"t_start": \n' + ROWS, "# line of monitor.csv is not the JSON"),
-        (HEAD + "#N/A,1,1\n" + ROWS, "line 3: r must be a plain number"),
+        (HEAD + "#N/A,1,1\n" + ROWS, "Line 3 of monitor.csv: r must be a plain number"),
         ("My results\n" + ROWS, "not a CSV table"),
     ],
 )

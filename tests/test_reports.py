@@ -14,6 +14,7 @@ from toys import QUICK, write_run
 import neural_voql as nv
 from neural_voql.cli import main
 from neural_voql.experiments.reports.statistics import chance_of_beating, interquartile_mean, median_cost
+from neural_voql.runs.tables import EPISODES, Appender
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -133,6 +134,42 @@ def test_a_folder_of_format_1_has_no_times(request):
     assert {row["axis"] for row in table("curves")} == {"steps"}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"episode,step,return,length,regret,note\n1,10,1.5,10,,caf\xe9\n2,20,2.5,10,,\n",
+        b"\xef\xbb\xbfepisode;step;return;length;regret\r\n1;10;1,5;10;\r\n2;20;2,5;10;",
+        b"Return\tstep\tepisode\tlength\n1.5\t10\t1\t10\n2.5\t20.0\t2\t10\n3\t3",
+    ],
+)
+def test_episodes_that_a_spreadsheet_saved_are_read_and_carried_on(text):
+    write_run("run", [], eval_episodes=0)
+    Path("run/episodes.csv").write_bytes(text)
+    for _ in range(2):
+        nv.report("run")
+        assert columns("runs", "steps", "final return") == [("20.0", "2.0")]
+        Appender(Path("run"), EPISODES, 20).close()
+    assert Path("run/episodes.csv").read_bytes().count(b"caf\xe9") == text.count(b"caf\xe9")
+
+
+def test_a_spoilt_number_in_episodes_is_named():
+    write_run("run", [], eval_episodes=0)
+    Path("run/episodes.csv").write_bytes(b"episode,step,return,length,regret\n1,10,1\xff,10,\n")
+    with pytest.raises(nv.UsageError, match=r"Line 2 of run.episodes\.csv: return must be a plain number"):
+        nv.report("run")
+
+
+def test_credentials_stay_out():
+    for seed, secret in enumerate(["hunter1", "hunter2", "hunter3"]):
+        arguments = {"api_key": secret, "server": {"password": secret, "size": seed // 2}}
+        write_run(f"runs/api_key={secret}/seed-{seed}", [1], seed=seed, env_arg=arguments)
+    write_run("runs/open", [1])
+    told = str(nv.report("runs"))
+    assert columns("summary", "runs") == [("2",), ("1",), ("1",)]
+    assert "hunter" not in told
+    assert [file.name for file in Path("report").iterdir() if b"hunter" in file.read_bytes()] == []
+
+
 def test_names_stay_text():
     name = '=HYPERLINK("x") <script>$\\frac$</script>'
     write_run("run", [1, 2], env=name)
@@ -147,7 +184,7 @@ def test_names_stay_text():
         ("absent", "does not exist"),
         ("empty", "holds no run folder"),
         ("young", "any evaluation returns yet"),
-        ("broken", "broken/monitor.csv, line 3: l must be a plain number, not 'long'"),
+        ("broken", "Line 3 of broken/monitor.csv: l must be a plain number, not 'long'"),
         ("run --target high", "must be a number"),
         ("run --target CartPol-v1=3", "Did you mean 'CartPole-v1'"),
         ("run --returns best", "Unknown kind of returns"),

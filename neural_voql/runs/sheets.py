@@ -1,9 +1,9 @@
 """Reads columns of numbers from a CSV file, as a program wrote it or as a spreadsheet saved it again."""
 
 import csv
+import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 from neural_voql.errors import UsageError
@@ -11,54 +11,61 @@ from neural_voql.errors import UsageError
 _COMMENT = re.compile(r'"?#[ {]')  # A spreadsheet's #N/A is a value.
 
 
-@dataclass(frozen=True)
 class Sheet:
-    """`rows` has the cells of `columns` by the number of their line. A short row has fewer."""
+    """The `columns` of the file at `path`: those that its header names, or its first ones if it has no header.
 
-    path: Path
-    columns: Sequence[str]
-    comments: list[str]
-    rows: dict[int, list[str]]
-    open_line: int | None
-    """The number of the last line, if it has no line end. Its writer may have been cut short there."""
-    decimal_comma: bool
+    `rows` has their cells by the number of the line, and `others` the cells of further columns, whose names are
+    `other_names`. A last row that its writer left short is not among them.
+    """
 
-    @staticmethod
-    def read(path: Path, columns: Sequence[str]) -> "Sheet":
-        """The `columns` of the file at `path` are found by its header, or are its first ones if it has none."""
+    def __init__(self, path: Path, columns: Sequence[str]) -> None:
         try:
-            lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+            lines = path.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n")
             reader = csv.reader(lines, delimiter=_delimiter(lines))
-            table = [(reader.line_num, row) for row in reader]
+            table = [(reader.line_num, row) for row in reader if "".join(row).strip()]
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
         except csv.Error as error:
             raise UsageError(f"{path} is not a CSV table in UTF-8: {error}.") from error
-        comments = [",".join(row).rstrip(",") for _, row in table if row and _COMMENT.match(row[0])]
-        rows = dict(_picked(table, columns))
-        point = any("." in cell and "," not in cell for row in rows.values() for cell in row)
-        comma = reader.dialect.delimiter != "," and not point
-        return Sheet(path, columns, comments, rows, len(lines) if lines[-1] else None, comma)
+        self.path, self.open_line = path, len(lines)
+        self.rows: dict[int, dict[str, str]] = {}
+        self.others: dict[int, list[str]] = {}
+        self.other_names: list[str] = []
+        self.comments: list[str] = []
+        places = dict(enumerate(columns))
+        for line, row in table:
+            names = [cell.strip().lower() for cell in row]
+            if _COMMENT.match(row[0]):
+                self.comments.append(",".join(row).rstrip(",").encode(errors="replace").decode())
+            elif set(names) >= set(columns[:2]):
+                places = {names.index(column): column for column in columns if column in names}
+                self.other_names = _without(places, row)
+            elif line != self.open_line or len(row) > max(places):
+                self.rows[line] = {places[place]: cell.strip() for place, cell in enumerate(row) if place in places}
+                self.others[line] = _without(places, row)
+        points = any("." in cell and "," not in cell for row in self.rows.values() for cell in row.values())
+        self._decimal_mark = "." if points or reader.dialect.delimiter == "," else ","
 
-    def number(self, line: int, column: str) -> float:
-        """The cell of `column` in `line`."""
+    def number(self, line: int, column: str, finite: bool = True) -> float:
+        """The cell of `column` in `line`, which by default must be `finite`."""
         try:
-            text = self.cell(line, column)
-            return float(text.replace(",", ".") if self.decimal_comma else text)
+            value = float(self.rows[line].get(column, "").replace(self._decimal_mark, "."))
         except ValueError:
-            raise self.fault(line, column, "a plain number") from None
+            raise self._fault(line, column, "a plain number") from None
+        if finite and not math.isfinite(value):
+            raise self._fault(line, column, "finite")
+        return value
 
-    def cell(self, line: int, column: str) -> str:
-        """The text of `column` in `line`."""
-        row, place = self.rows[line], self.columns.index(column)
-        return row[place] if place < len(row) else ""
+    def count(self, line: int, column: str) -> int:
+        """The whole number of `column` in `line`."""
+        value = self.number(line, column)
+        if value < 0 or not value.is_integer():
+            raise self._fault(line, column, "a count")
+        return int(value)
 
-    def fault(self, line: int, column: str, wanted: str) -> UsageError:
-        """The error for a cell of `column` in `line` that is not what is `wanted`."""
-        text = self.cell(line, column)[:40]
-        return UsageError(
-            f"{self.path}, line {line}: {column} must be {wanted}, not {text!r}. Mend or delete the line."
-        )
+    def _fault(self, line: int, column: str, wanted: str) -> UsageError:
+        text = self.rows[line].get(column, "")[:40]
+        return UsageError(f"Line {line} of {self.path}: {column} must be {wanted}, not {text!r}. Mend or delete it.")
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -68,12 +75,5 @@ def _delimiter(lines: list[str]) -> str:
     return sniffer.sniff(first, "".join(sniffer.preferred)).delimiter
 
 
-def _picked(table: list[tuple[int, list[str]]], columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    places: Sequence[int] = range(len(columns))
-    for line, row in table:
-        cells = [cell.strip() for cell in row]
-        names = [cell.lower() for cell in cells]
-        if set(names) >= set(columns):
-            places = [names.index(column) for column in columns]
-        elif any(cells) and not _COMMENT.match(row[0]):
-            yield line, [cells[place] for place in places if place < len(cells)]
+def _without(places: dict[int, str], row: list[str]) -> list[str]:
+    return [cell for place, cell in enumerate(row) if place not in places]

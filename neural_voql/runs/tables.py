@@ -1,15 +1,18 @@
 """The plain records of a run: `episodes.csv`, `progress.csv` and `result.json`. Reading them needs no torch."""
 
 import csv
+import io
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from neural_voql.errors import UsageError
 from neural_voql.runs.episodes import Episode
 from neural_voql.runs.files import replace_file, writing
+from neural_voql.runs.sheets import Sheet
 
 
 @dataclass(frozen=True)
@@ -31,17 +34,34 @@ class Records(Generic[Row]):
     row: type[Row]
 
     def read(self, folder: Path) -> list[Row]:
-        """A last row that a kill cut short is left out."""
-        path = folder / self.file
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True) if path.exists() else []
-        rows = filter(None, csv.reader(line for line in lines[1:] if line.endswith("\n")))
-        try:
-            return [self.row(*self._typed(row)) for row in rows]
-        except (ValueError, TypeError) as error:
-            raise UsageError(f"{path} has a row that is not as written ({error}). Restore or delete it.") from error
+        """The rows in `folder`. A last one that a kill cut short is left out."""
+        if not (folder / self.file).exists():
+            return []
+        return list(starmap(self.row, _typed(Sheet(folder / self.file, list(self.columns)), self.columns).values()))
 
-    def _typed(self, row: list[str]) -> list[Any]:
-        return [kind(text) if text else None for kind, text in zip(self.columns.values(), row, strict=False)]
+    def up_to(self, folder: Path, step: int) -> bytes:
+        """The table in `folder` as far as `step`, in the form that is appended to, with the user's own columns."""
+        if not (folder / self.file).exists():
+            return _line(self.columns).encode()
+        sheet: Sheet = Sheet(folder / self.file, list(self.columns))
+        rows: list[list[Any]] = [
+            values + sheet.others[line]
+            for line, values in _typed(sheet, self.columns).items()
+            if sheet.count(line, "step") <= step
+        ]
+        return "".join(map(_line, [[*self.columns, *sheet.other_names], *rows])).encode(errors="surrogateescape")
+
+
+def _typed(sheet: Sheet, columns: dict[str, type]) -> dict[int, list[Any]]:
+    """The values of each line. Only the last column may be empty."""
+    *needed, last = columns
+    return {
+        line: [
+            *(sheet.count(line, name) if columns[name] is int else sheet.number(line, name) for name in needed),
+            sheet.number(line, last, finite=False) if cells.get(last) else None,
+        ]
+        for line, cells in sheet.rows.items()
+    }
 
 
 EPISODES = Records(
@@ -54,14 +74,14 @@ class Appender(Generic[Row]):
     """Carries a table on from `step`. What it holds beyond that was never checkpointed, and will be redone."""
 
     def __init__(self, folder: Path, records: Records[Row], step: int) -> None:
-        self.path = folder / records.file
+        self.path: Path = folder / records.file
         self.kept: list[Row] = [row for row in records.read(folder) if row.step <= step]
-        replace_file(self.path, "".join([",".join(records.columns) + "\n", *map(_line, self.kept)]).encode())
+        replace_file(self.path, records.up_to(folder, step))
         self.file = self.path.open("a", encoding="utf-8", newline="")
 
     def add(self, row: Row) -> None:
         with writing(self.path):
-            self.file.write(_line(row))
+            self.file.write(_line(vars(row).values()))
 
     def flush(self, durably: bool = False) -> None:
         with writing(self.path):
@@ -74,8 +94,9 @@ class Appender(Generic[Row]):
             self.file.close()
 
 
-def _line(row: Episode | Mark) -> str:
-    return ",".join("" if value is None else repr(value) for value in vars(row).values()) + "\n"
+def _line(cells: Iterable[object]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cells)
+    return text.getvalue()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Reads the monitor files of Stable-Baselines3."""
 
 import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from neural_voql.errors import UsageError
 from neural_voql.runs.sheets import Sheet
 
 SUFFIX = "monitor.csv"
-_COLUMNS = ("r", "l", "t")
 
 
 @dataclass(frozen=True)
@@ -27,8 +25,9 @@ class Monitor:
     @staticmethod
     def read(path: Path) -> "Monitor":
         """In append mode, the file at `path` has neither its `#` line nor a header."""
-        sheet = Sheet.read(path, _COLUMNS)
-        rows = [_episode(sheet, line) for line in sheet.rows if line != sheet.open_line or sheet.cell(line, "t")]
+        sheet = Sheet(path, ("r", "l", "t"))
+        lines = [line for line, row in sheet.rows.items() if line != sheet.open_line or row.get("t")]
+        rows = [(sheet.number(line, "r"), sheet.count(line, "l"), sheet.number(line, "t")) for line in lines]
         try:
             header = json.loads(next((comment[1:] for comment in sheet.comments if "t_start" in comment), "{}"))
             task, start = header.get("env_id"), float(header["t_start"]) if header else None
@@ -57,13 +56,3 @@ def merged(monitors: list[Monitor]) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     for first in np.flatnonzero(np.diff(restarts[order]))[::-1]:
         seconds[first + 1 :] += seconds[first]
     return lengths[order].cumsum(), returns[order], seconds
-
-
-def _episode(sheet: Sheet, line: int) -> list[float]:
-    values = {column: sheet.number(line, column) for column in _COLUMNS}
-    for column, value in values.items():
-        if not math.isfinite(value):
-            raise sheet.fault(line, column, "finite")
-    if values["l"] < 0 or not values["l"].is_integer():
-        raise sheet.fault(line, "l", "a count of steps")
-    return [*values.values()]

@@ -9,7 +9,8 @@ from typing import Any
 import gymnasium as gym
 
 from neural_voql.experiments.reports.curves import UNNAMED
-from neural_voql.imports import UNSTORED
+from neural_voql.runs.arguments import restored, without_credentials
+from neural_voql.runs.files import slug
 from neural_voql.runs.settings import WATCHING
 
 _NO_SETTING = {"env", "env_arg", "wrapper", "agent", "seed", "target", "device", *WATCHING}
@@ -30,7 +31,17 @@ class Run:
     @property
     def variant(self) -> dict[str, Any]:
         registered = gym.registry[self.env].kwargs if self.env in gym.registry else {}
-        return registered | self.settings["env_arg"] | {"wrapper": " ".join(self.settings["wrapper"]) or None}
+        arguments = without_credentials(registered | self.settings["env_arg"])
+        return arguments | {"wrapper": " ".join(self.settings["wrapper"]) or None}
+
+    @property
+    def name(self) -> str:
+        """Its folder, without the credentials that a sweep's grid may have put in the path."""
+        path, given = str(self.folder), restored(self.settings["env_arg"])
+        for key, shown in without_credentials(self.settings["env_arg"]).items():
+            if shown != given[key]:
+                path = path.replace(f"{slug(key)}={slug(given[key])}", f"{slug(key)}=***")
+        return path
 
 
 def named(runs: list[Run]) -> list[tuple[str, str]]:
@@ -48,11 +59,10 @@ def named(runs: list[Run]) -> list[tuple[str, str]]:
 
 
 def _told_apart(runs: list[Run], names: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """A config does not describe a Python object. If a seed comes twice among such runs, their folders name them."""
+    """A config does not describe a Python object or a change of code. If a seed comes twice, folders name the runs."""
     seeds: dict[tuple[str, str], list[int]] = {}
     for run, name in zip(runs, names, strict=True):
-        if not run.env or UNSTORED in run.settings.values():
-            seeds.setdefault(name, []).append(run.settings["seed"])
+        seeds.setdefault(name, []).append(run.settings["seed"])
     mixed = {name for name, found in seeds.items() if len(set(found)) < len(found)}
     return [
         (task, f"{label}, {_without_seed(run)}" if (task, label) in mixed else label)
@@ -61,7 +71,7 @@ def _told_apart(runs: list[Run], names: list[tuple[str, str]]) -> list[tuple[str
 
 
 def _without_seed(run: Run) -> str:
-    return re.sub(rf"[/_-]*(?:seed[_=-]?)?(?<![\d.])(?<!\de-){run.settings['seed']}$", "", run.folder.as_posix())
+    return re.sub(rf"[/\\_-]*(?:seed[_=-]?)?(?<![\d.])(?<!\de-){run.settings['seed']}$", "", run.name)
 
 
 def _varying(members: Iterable[tuple[object, dict[str, Any]]]) -> set[str]:

@@ -72,10 +72,10 @@ def _curve(run: Run, task: str, label: str, training: bool) -> Curve:
     steps, seconds, means = np.array(marks, float).reshape(-1, 3).T
     if not training:
         kept = ~np.isnan(means)
-        return Curve(task, label, str(run.folder), steps[kept], means[kept], seconds[kept])
+        return Curve(task, label, run.name, steps[kept], means[kept], seconds[kept])
     ends, returns = np.reshape([(row.step, row.total_reward) for row in EPISODES.read(run.folder)], (-1, 2)).T
     times = np.interp(ends, [0, *steps], [0, *seconds]) if len(steps) else None
-    return Curve(task, label, str(run.folder), ends, returns, times, TRAINING_WINDOW)
+    return Curve(task, label, run.name, ends, returns, times, TRAINING_WINDOW)
 
 
 def _with_returns(curves: list[Curve]) -> list[Curve]:

@@ -37,18 +37,25 @@ class Tuning:
     is_default: bool
 
     def __str__(self) -> str:
-        chance = chance_of_beating([(self.scores, self.default_scores)])
-        verdict = "It is better" if chance.low > 0.5 else "It is worse" if chance.high < 0.5 else "That may be luck"
+        fresh = f"{len(self.scores)} fresh seeds" if len(self.scores) > 1 else "one fresh seed"
         found = (
             f"The winner: {', '.join(f'{name} = {value:.3g}' for name, value in self.settings.items())}.\n"
-            f"On {len(self.scores)} fresh seeds it scores {fmean(self.scores):.4g}, and the defaults "
-            f"{fmean(self.default_scores):.4g}. {verdict}: a run of it beats one of theirs with a chance of "
-            f"{chance.value:.2f} ({chance.low:.2f} to {chance.high:.2f})."
+            f"On {fresh} it scores {fmean(self.scores):.4g}, and the defaults "
+            f"{fmean(self.default_scores):.4g}. {self._verdict()}"
         )
         if self.is_default:
-            found = f"The defaults won. On {len(self.scores)} fresh seeds they score {fmean(self.scores):.4g}."
+            found = f"The defaults won. On {fresh} they score {fmean(self.scores):.4g}."
         failures = (f"Failed: {failure}" for failure in self.failed)
         return "\n".join([f"{self.trials} trials, {self.pruned} of them pruned.", *failures, found])
+
+    def _verdict(self) -> str:
+        chance = chance_of_beating([(self.scores, self.default_scores)])
+        if not (chance and chance.interval):
+            return "One seed cannot tell that from luck."
+        low, high = chance.interval
+        verdict = "It is better" if low > 0.5 else "It is worse" if high < 0.5 else "That may be luck"
+        figures = f"{chance.value:.2f} ({low:.2f} to {high:.2f})"
+        return f"{verdict}: a run of it beats one of theirs with a chance of {figures}."
 
 
 def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **settings: Any) -> Tuning:
@@ -70,17 +77,24 @@ def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **s
         raise UsageError(f"All that tune would search is given already: {', '.join(RANGES[form])}. Leave one out.")
     fixed, defaults = fixed | {"agent": config.run.agent}, {name: usual[name] for name in ranges}
     seeds = range(first_seed(fixed), first_seed(fixed) + chosen.seeds)
-    with locked(folder):
-        trials = Trials(folder, fixed, defaults, ranges, seeds)
-        tasks = (trials.another() for _ in range(len(trials.ended()), chosen.trials))
-        with (
-            closing(interleaved(tasks, width(chosen.jobs, fixed))) as running,
-            progress_bar(len(trials.ended()), chosen.trials, "trials", progress) as show,
-        ):
-            for _ in running:
-                show(len(trials.ended()), "")
-            show(chosen.trials, "")
-        return _checked_winner(trials, range(seeds.stop, seeds.stop + chosen.fresh_seeds), chosen.jobs, progress)
+    try:
+        with locked(folder):
+            trials = Trials(folder, fixed, defaults, ranges, seeds)
+            _search(trials, chosen, progress)
+            return _checked_winner(trials, range(seeds.stop, seeds.stop + chosen.fresh_seeds), chosen.jobs, progress)
+    except OSError as error:
+        raise UsageError(f"The study in {folder} stopped: {error}. Mend that, and give the same command.") from error
+
+
+def _search(trials: Trials, chosen: TuneSettings, progress: bool) -> None:
+    tasks = (trials.another() for _ in range(len(trials.ended()), chosen.trials))
+    with (
+        closing(interleaved(tasks, width(chosen.jobs, trials.fixed))) as running,
+        progress_bar(len(trials.ended()), chosen.trials, "trials", progress) as show,
+    ):
+        for _ in running:
+            show(len(trials.ended()), "")
+        show(chosen.trials, "")
 
 
 def _checked_winner(trials: Trials, fresh: range, wanted: int, progress: bool) -> Tuning:
@@ -94,5 +108,4 @@ def _checked_winner(trials: Trials, fresh: range, wanted: int, progress: bool) -
     scores, default_scores = ([fmean(evaluations(job)) for job in side] for side in (winner, default))
     ended = trials.ended()
     pruned = sum(trial.state == trials.states.PRUNED for trial in ended)
-    failed = [trial.user_attrs["failure"] for trial in ended if trial.user_attrs]
-    return Tuning(config, best, len(ended), pruned, failed, scores, default_scores, best == trials.defaults)
+    return Tuning(config, best, len(ended), pruned, trials.failures(), scores, default_scores, best == trials.defaults)

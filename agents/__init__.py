@@ -26,7 +26,7 @@ def default_agent(actions: gym.Space[Any]) -> str:
     """PSRL for continuous actions, VOQL for all others."""
     from neural_voql.spaces import Actions  # Imports torch.
 
-    return "psrl" if Actions(actions).choices.dials else "voql"
+    return "psrl" if Actions(actions).action_spec.continuous_dims else "voql"
 
 
 def settings_class(name: str) -> type[Settings]:

@@ -10,16 +10,16 @@ from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
 from neural_voql.devices import HOST, find_device, working_on
 from neural_voql.errors import UsageError
-from neural_voql.spaces import Env, Senses, Sight, Task, checked_reward, reported
+from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, checked_reward, reported
 from neural_voql.spaces.masks import METHOD, has_mask_method, source_in
 from neural_voql.state import State, Stateful
 
-Decide = Callable[[Sight, dict[Any, Any]], list[float]]
+Decide = Callable[[EncodedObservation, dict[Any, Any]], list[float]]
 """Maps a sight to an action. It may keep notes in the dictionary, which is empty when an episode starts."""
 
 
 @dataclass(frozen=True)
-class Trail:
+class TrajectorySample:
     """A sample of an agent's own steps, in order."""
 
     steps: np.ndarray
@@ -36,9 +36,9 @@ class OpenEpisode(Stateful):
 
     saved: ClassVar[tuple[str, ...]] = ("length", "awaiting", "earlier", "frames", "here", "action", "stored")
 
-    def __init__(self, senses: Senses) -> None:
+    def __init__(self, preprocessor: Preprocessor) -> None:
         self.length, self.awaiting = 0, False
-        self.earlier = self.frames = senses.no_frames()
+        self.earlier = self.frames = preprocessor.no_frames()
         self.here = 0
         """The slot of the sight that `action` was chosen for."""
         self.action: list[float] = []
@@ -66,7 +66,7 @@ class BaseAgent(Stateful, Generic[E]):
 
     def __init__(self, env: Env | Task, settings: AgentSettings, bins: int, recalls: bool = False) -> None:
         self.task, self.seed, self.device = Task.of(env), settings.seed, find_device(settings.device)
-        self.senses = Senses(self.task, settings.history, bins, recalls)
+        self.preprocessor = Preprocessor(self.task, settings.history, bins, recalls)
         self.rng = np.random.default_rng(self.seed)
         self.lanes: dict[int, E] = {}
         self.steps = self.episodes = 0
@@ -74,7 +74,7 @@ class BaseAgent(Stateful, Generic[E]):
         self.mask_source = METHOD if has_mask_method(env) else ""
         self.seed_bits = 31
         self._best: Decide | None = None
-        """The last `_best_guess`. A subclass drops it when it has learned more."""
+        """The last `_greedy_policy`. A subclass drops it when it has learned more."""
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """Choose an action for an `observation`, exploring. `info` is needed if it holds the `action_mask`."""
@@ -82,21 +82,21 @@ class BaseAgent(Stateful, Generic[E]):
 
     def act_batch(self, seen: Mapping[int, tuple[Any, dict[str, Any] | None]]) -> dict[int, Any]:
         """The same for each lane's observation and info, in one pass through the network."""
-        sights, when = {}, f"before step {self.steps + 1}"
+        observations, when = {}, f"before step {self.steps + 1}"
         for lane, (observation, info) in seen.items():
-            self.senses.masks.require(self.mask_source, info)
+            self.preprocessor.masks.require(self.mask_source, info)
             if lane not in self.lanes:
                 self.require_lanes(len(self.lanes) + 1)
-                self.lanes[lane] = self.Episode(self.senses)
+                self.lanes[lane] = self.Episode(self.preprocessor)
             episode = self.lanes[lane]
-            sights[episode] = self.senses(observation, info, episode.earlier, episode.action, when)
-            self._note_mask(sights[episode], info)
-        if sights:
+            observations[episode] = self.preprocessor(observation, info, episode.earlier, episode.action, when)
+            self._note_mask(observations[episode], info)
+        if observations:
             with working_on(self.device):
-                self._choose(sights)
-        for episode, sight in sights.items():
-            episode.frames, episode.awaiting = sight.frames, True
-        return {lane: self.senses.actions.decode(self.lanes[lane].action) for lane in seen}
+                self._choose(observations)
+        for episode, encoded in observations.items():
+            episode.frames, episode.awaiting = encoded.frames, True
+        return {lane: self.preprocessor.actions.decode(self.lanes[lane].action) for lane in seen}
 
     def observe(
         self,
@@ -113,16 +113,16 @@ class BaseAgent(Stateful, Generic[E]):
         if not (episode and episode.awaiting):
             raise UsageError("observe() takes the outcome of one act(). Call act() first.")
         ended = bool(terminated or truncated)
-        sight, earned = (
-            self.senses(observation, info, episode.frames, episode.action, when, ended),
+        encoded, earned = (
+            self.preprocessor(observation, info, episode.frames, episode.action, when, ended),
             checked_reward(reward, when),
         )
         episode.awaiting, episode.earlier, episode.length = False, episode.frames, episode.length + 1
         self.steps += 1
-        self._note_mask(sight, info)
+        self._note_mask(encoded, info)
         self.total_time = reported(info, "total_time", self.total_time)
         with working_on(self.device):
-            self._learn(episode, sight, earned, bool(terminated), ended)
+            self._learn(episode, encoded, earned, bool(terminated), ended)
         if ended:
             self.end_episode(lane)
         if not later:
@@ -145,26 +145,31 @@ class BaseAgent(Stateful, Generic[E]):
         It maps an observation and its `info` to an action. Without the task's action mask, it refuses to choose.
         """
         with working_on(self.device):
-            self._best = self._best or self._best_guess()
-        decide, senses, device, earlier = self._best, self.senses, self.device, self.senses.no_frames()
+            self._best = self._best or self._greedy_policy()
+        decide, preprocessor, device, earlier = (
+            self._best,
+            self.preprocessor,
+            self.device,
+            self.preprocessor.no_frames(),
+        )
         action: list[float] = []
         notes: dict[Any, Any] = {}
         mask_source = self.mask_source
 
         def policy(observation: Any, info: dict[str, Any] | None = None) -> Any:
             nonlocal earlier, action
-            senses.masks.require(mask_source, info)
-            sight = senses(observation, info, earlier, action, "given to the policy")
+            preprocessor.masks.require(mask_source, info)
+            encoded = preprocessor(observation, info, earlier, action, "given to the policy")
             with working_on(device):
-                earlier, action = sight.frames, decide(sight, notes)
-            return senses.actions.decode(action)
+                earlier, action = encoded.frames, decide(encoded, notes)
+            return preprocessor.actions.decode(action)
 
         return policy
 
-    def trail(self, most: int) -> Trail:
+    def trajectory(self, most: int) -> TrajectorySample:
         """At most this many of the stored steps, evenly spaced."""
         with working_on(self.device):
-            return self._trail(most)
+            return self._trajectory(most)
 
     def on_host(self) -> Self:
         """The agent itself if it works on the CPU, or else a copy that does."""
@@ -181,25 +186,25 @@ class BaseAgent(Stateful, Generic[E]):
     def load_state_dict(self, state: State) -> None:
         with working_on(self.device):
             super().load_state_dict(state)
-        self.lanes, self._best = {lane: self.Episode(self.senses) for lane, _ in state["lanes"]}, None
+        self.lanes, self._best = {lane: self.Episode(self.preprocessor) for lane, _ in state["lanes"]}, None
         for lane, stored in state["lanes"]:
             self.lanes[lane].load_state_dict(stored)
 
-    def _note_mask(self, sight: Sight, info: dict[str, Any] | None) -> None:
-        if sight.forbidden is not None:
+    def _note_mask(self, encoded: EncodedObservation, info: dict[str, Any] | None) -> None:
+        if encoded.forbidden is not None:
             self.mask_source = source_in(info) or self.mask_source
 
-    def _choose(self, sights: dict[E, Sight]) -> None:
+    def _choose(self, observations: dict[E, EncodedObservation]) -> None:
         """Set each episode's `action`."""
         raise NotImplementedError
 
-    def _learn(self, episode: E, after: Sight, reward: float, terminated: bool, ended: bool) -> None:
+    def _learn(self, episode: E, after: EncodedObservation, reward: float, terminated: bool, ended: bool) -> None:
         """Take the outcome of that action."""
         raise NotImplementedError
 
-    def _trail(self, most: int) -> Trail:
+    def _trajectory(self, most: int) -> TrajectorySample:
         raise NotImplementedError
 
-    def _best_guess(self) -> Decide:
+    def _greedy_policy(self) -> Decide:
         """A frozen rule, which later learning leaves alone."""
         raise NotImplementedError

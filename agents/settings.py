@@ -8,7 +8,7 @@ from neural_voql.settings import Settings, setting
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings(Settings):
     seed: int = setting(0, "seed of the agent and of its training episodes", high=2**63 - 1)
-    network: object = setting("auto", "auto, mlp, cnn, linear, mcnn, transformer, or module:factory")
+    network: object = setting("auto", "auto, mlp, cnn, items, linear, mcnn, transformer, table, or module:factory")
     trunk: object = setting("auto", "the network inside mcnn and transformer")
     bonus: object = setting("auto", "auto, ensemble, elliptical, sensitivity[-kernel, -lazy], none, or module:name")
     weighted: bool = setting(True, "weight each transition by its inverse variance")

@@ -12,35 +12,36 @@ from neural_voql.imports import resolve
 from neural_voql.memory.bonus import MemoryBonus
 from neural_voql.memory.function import description_size
 from neural_voql.memory.index import MemoryIndex
-from neural_voql.memory.optional import OptionalMemory
 from neural_voql.memory.oracle import MemoryOracle
 from neural_voql.memory.reader import NEIGHBOURS, NeighbourReader
-from neural_voql.networks import TRUNKS, Factory, build, cnn, mlp
+from neural_voql.networks import TRUNKS, Factory, build, cnn, items, mlp
 from neural_voql.regression import NetworkFit, NeuralOracle, Oracle, Training
-from neural_voql.spaces import Choices, Form
+from neural_voql.spaces import ActionSpec, ObservationSpec
 
 MEMORY_NETWORKS = ("mcnn", "transformer")
-NETWORKS = (*TRUNKS, *MEMORY_NETWORKS)
+NETWORKS = (*TRUNKS, *MEMORY_NETWORKS, "table")
 
 
 @dataclass(frozen=True)
 class Shape:
-    """What goes into a function class, and what comes out: each output, for each column of `choices`."""
+    """What goes into a function class, and what comes out: each output, for each column of `action_spec`."""
 
-    form: Form
+    obs_spec: ObservationSpec
     outputs: int
-    choices: Choices = Choices((1,))  # noqa: RUF009 (frozen)
+    action_spec: ActionSpec = ActionSpec((1,))  # noqa: RUF009 (frozen)
 
 
-def default_trunk(form: Form) -> Factory:
-    return cnn if form.images else mlp
+def default_trunk(obs_spec: ObservationSpec) -> Factory:
+    return cnn if obs_spec.images else items if obs_spec.lists else mlp
 
 
 def trunk_factory(network: object, trunk: object, automatic: Factory) -> Factory:
     """The factory of the module that is trained: `network`'s own, or that of the `trunk` inside it."""
     if network in MEMORY_NETWORKS:
         return _factory("trunk", trunk, TRUNKS, automatic)
-    if trunk not in ("auto", "mlp"):
+    if network == "table":
+        raise UsageError("The network table is for VOQL without a horizon. Use auto, which has a table where one fits.")
+    if trunk != "auto":
         raise UsageError(
             "A trunk is the network inside mcnn or transformer. Choose one of those, or set network alone."
         )
@@ -51,21 +52,24 @@ def make_oracle(
     network: object, factory: Factory, memories: int, shape: Shape, training: Training, rng: np.random.Generator
 ) -> Oracle:
     """`factory` is the `trunk_factory` of `network`."""
-    module, features = build(factory, shape.form, rng)
-    size = shape.form.size
+    module, features = build(factory, shape.obs_spec, rng)
+    size = shape.obs_spec.size
     if network == "transformer":
-        description = description_size(size, shape.outputs, shape.choices.columns)
+        description = description_size(size, shape.outputs, shape.action_spec.columns)
         parts = (module, size, features, description)
-        module, features = build(lambda _: NeighbourReader(*parts), Form(size + NEIGHBOURS * description), rng)
-    fit = NetworkFit(module, features, shape.outputs, shape.choices, training, rng)
-    if network not in ("auto", *MEMORY_NETWORKS):
+        module, features = build(
+            lambda _: NeighbourReader(*parts), ObservationSpec(size + NEIGHBOURS * description), rng
+        )
+    fit = NetworkFit(module, features, shape.outputs, shape.action_spec, training, rng)
+    if network not in MEMORY_NETWORKS:
         return NeuralOracle(fit)
-    memory = MemoryOracle(MemoryIndex(size, shape.form.dtype, memories), fit, reads_neighbours=network == "transformer")
-    return OptionalMemory(memory) if network == "auto" else memory
+    return MemoryOracle(
+        MemoryIndex(size, shape.obs_spec.dtype, memories), fit, reads_neighbours=network == "transformer"
+    )
 
 
 def bonus_for(oracle: Oracle, bonus: Bonus) -> Bonus:
-    if isinstance(oracle, MemoryOracle | OptionalMemory) and not isinstance(bonus, NoBonus):
+    if isinstance(oracle, MemoryOracle) and not isinstance(bonus, NoBonus):
         return MemoryBonus(oracle, bonus)
     return bonus
 

@@ -18,7 +18,7 @@ from neural_voql.networks import mlp
 from neural_voql.regression import Oracle, Regression, Training, at
 from neural_voql.runs import checkpoint
 from neural_voql.runs.training import train
-from neural_voql.spaces import Choices, Encoder, Points
+from neural_voql.spaces import ActionSpec, Encoder, Points
 from neural_voql.state import normal
 
 _ACTIONS, _ROWS = 2, 256
@@ -26,8 +26,8 @@ _ACTIONS, _ROWS = 2, 256
 
 def check_network(network: object, size: int | tuple[int, ...] = 4, **settings: Any) -> None:
     """Check a name or a factory, on observations of `size` values or of that shape. `settings` may name a `trunk`."""
-    rng, form = np.random.default_rng(0), Encoder(_Guess(size).observation_space).form
-    points = Points.standard(normal(rng, _ROWS // 4, form.size))
+    rng, obs_spec = np.random.default_rng(0), Encoder(_Guess(size).observation_space).obs_spec
+    points = Points.standard(normal(rng, _ROWS // 4, obs_spec.size))
     here, actions = torch.arange(_ROWS) % len(points), torch.arange(_ROWS) // len(points) % _ACTIONS
     truth, actions = (points.x[here, 0] + 2 * actions - 1)[:, None], actions[:, None]
     # Half of the rows repeat the others with a wrong target and a tiny weight, which the fit has to respect.
@@ -35,7 +35,7 @@ def check_network(network: object, size: int | tuple[int, ...] = 4, **settings: 
     targets, weights = truth + 5 * wrong, torch.where(wrong, 1e-3, 1.0)
 
     def fresh() -> Oracle:
-        shape, training = Shape(form, 1, Choices((_ACTIONS,))), Training(1e-2, 0.0, 64)
+        shape, training = Shape(obs_spec, 1, ActionSpec((_ACTIONS,))), Training(1e-2, 0.0, 64)
         factory = trunk_factory(network, settings.get("trunk", "auto"), mlp)
         return make_oracle(network, factory, 16, shape, training, np.random.default_rng(1))
 

@@ -69,7 +69,7 @@ def _changed_to(device: torch.device, usual: Tensor) -> Iterator[None]:
         _current.reset(token)
 
 
-def sent(values: Any) -> Tensor:
+def to_device(values: Any) -> Tensor:
     """An array, a list or a tensor, on the default device. The host does not wait for the copy, if there is one."""
     device = current_device()
     if isinstance(values, np.ndarray):
@@ -87,6 +87,6 @@ def torch_dtype(dtype: np.dtype) -> torch.dtype:
     return getattr(torch, dtype.name)
 
 
-def fetched(values: Tensor | np.ndarray) -> np.ndarray:
+def to_numpy(values: Tensor | np.ndarray) -> np.ndarray:
     """On the host, which waits for the device to get this far."""
     return values.numpy(force=True) if isinstance(values, Tensor) else values

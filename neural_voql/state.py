@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from neural_voql.devices import current_device, sent
+from neural_voql.devices import current_device, to_device
 
 State = dict[str, Any]
 
@@ -59,7 +59,7 @@ def _restore(current: Any, stored: Any) -> Any:
         return current
     if isinstance(current, np.ndarray):
         return stored.numpy().copy()
-    return sent(stored).clone() if isinstance(stored, torch.Tensor) else stored
+    return to_device(stored).clone() if isinstance(stored, torch.Tensor) else stored
 
 
 def _on_device(stored: Any) -> Any:
@@ -68,12 +68,12 @@ def _on_device(stored: Any) -> Any:
         return {key: _on_device(value) for key, value in stored.items()}
     if isinstance(stored, list):
         return [_on_device(value) for value in stored]
-    return sent(stored) if isinstance(stored, torch.Tensor) else stored
+    return to_device(stored) if isinstance(stored, torch.Tensor) else stored
 
 
 def normal(rng: np.random.Generator, *shape: int) -> torch.Tensor:
     """Standard normal draws from a part's own generator."""
-    return sent(rng.standard_normal(shape, dtype=np.float32))
+    return to_device(rng.standard_normal(shape, dtype=np.float32))
 
 
 @contextmanager

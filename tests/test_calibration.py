@@ -7,7 +7,7 @@ from toys import QUICK, Anything, Sign
 
 import neural_voql as nv
 from neural_voql.agents.voql.calibration import typical_size
-from neural_voql.agents.voql.values import BEST
+from neural_voql.agents.voql.values import MEAN
 
 
 def test_typical_size_ignores_zeros_and_outliers():
@@ -75,7 +75,7 @@ def test_single_and_held_steps_are_each_discounted_by_their_length():
     agent = nv.VOQL(env, discount=0.8, weighted=False)
     nv.train(agent, env, 800)
     rows, _, backup = agent.learner.update()
-    steps, targets = agent.learner.experience.rows["steps"][rows], backup.regression.targets[:, BEST].numpy()
+    steps, targets = agent.learner.replay.rows["steps"][rows], backup.regression.targets[:, MEAN].numpy()
     assert [np.median(targets[steps == length]) for length in (1, 2)] == pytest.approx([5, 5.56], abs=0.1)
 
 
@@ -84,11 +84,11 @@ def test_a_held_action_is_one_transition_that_ends_with_the_episode():
     for step in range(1, 8):
         actions.append(agent.act(np.full(3, step - 1.0)))
         agent.observe(np.full(3, float(step)), step, step == 7, False)
-    rows = agent.learner.experience.rows
+    rows = agent.learner.replay.rows
     assert (agent.steps, agent.episodes) == (7, 1)
     assert actions == np.repeat(rows["action"], [3, 3, 1]).tolist()
     assert (rows["reward"].tolist(), rows["steps"].tolist()) == ([6, 15, 7], [3, 3, 1])
-    assert agent.learner.experience.points(rows["after"]).raw[:, 0].tolist() == [3, 6, 7]
+    assert agent.learner.replay.points(rows["after"]).raw[:, 0].tolist() == [3, 6, 7]
     assert (rows["gap"].tolist(), rows["continues"].tolist()) == ([0, 1, 1], [True, True, False])
 
 

@@ -76,7 +76,7 @@ def test_all_the_work_is_on_the_device(simulator, agent, task, settings):
     nv.train(learner, env, 330 if "capacity" in settings else 100 if agent is nv.VOQL else 56)
     assert not (simulator and simulator.host_products)
     assert all(map(np.isfinite, [*learner.metrics().values(), nv.evaluate(learner, env, 1).mean]))
-    assert len(learner.trail(10).widths) == 10
+    assert len(learner.trajectory(10).widths) == 10
 
 
 @pytest.mark.parametrize("network", ["auto", "linear"])
@@ -105,11 +105,11 @@ def test_the_device_learns_what_the_cpu_does(simulator, agent, task):
 
 def test_stored_rows_reach_the_device_also_when_they_are_overwritten(simulator):
     agent = trained(nv.VOQL, TASKS["vector"](), 400, device="cuda", capacity=256, refit_every=128)
-    sights = agent.learner.experience.sights
+    observations = agent.learner.replay.observations
     with devices.working_on(agent.device):
-        there = sights.sample()
-    assert sights.frames.recycled
-    assert np.array_equal(there, sights.sample())
+        there = observations.sample()
+    assert observations.frames.recycled
+    assert np.array_equal(there, observations.sample())
 
 
 @pytest.mark.parametrize("task", ["vector", "grid", "mixed", "masked"])

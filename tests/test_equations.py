@@ -12,10 +12,10 @@ from neural_voql.agents.voql import equations as eq
 from neural_voql.agents.voql.backups import surprise
 from neural_voql.agents.voql.scales import Scales, continuous_scales, finite_scales
 from neural_voql.agents.voql.values import Values, as_fits, as_outputs
-from neural_voql.experience import Pairs
 from neural_voql.planning.returns import lambda_returns
 from neural_voql.regression.noise import noise_level, noise_variance
-from neural_voql.spaces import Choices
+from neural_voql.replay import Pairs
+from neural_voql.spaces import ActionSpec
 
 
 def test_three_estimates_and_their_clipping():
@@ -27,7 +27,9 @@ def test_three_estimates_and_their_clipping():
 
 def test_values_add_each_difference_to_the_best_guess():
     outputs = tensor([5.0, 1, 3, -2, 0, 0, 0]).view(1, 7, 1)
-    values = Values.of(outputs, tensor([0.5, 0.75]).view(1, 2, 1), Scales(floor=-99, ceiling=99), Choices((1,)), None)
+    values = Values.of(
+        outputs, tensor([0.5, 0.75]).view(1, 2, 1), Scales(floor=-99, ceiling=99), ActionSpec((1,)), None
+    )
     assert values.estimates.flatten().tolist() == [5, 6.5, 9.75, 2.25]
     assert as_fits(outputs).flatten().tolist() == [5, 6, 8, 3]
     assert as_outputs(tensor([5.0, 6, 8, 3])).tolist() == [5, 1, 3, -2]

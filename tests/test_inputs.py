@@ -8,7 +8,7 @@ from toys import NETWORKS, Faulty, Riddle, Sign, agents, quick, trained
 from users import without_velocities
 
 import neural_voql as nv
-from neural_voql.agents.voql.values import BEST
+from neural_voql.agents.voql.values import MEAN
 from neural_voql.networks.grids import GridReader
 
 LINE = spaces.Box(-np.inf, np.inf, (1,))
@@ -183,8 +183,8 @@ def test_a_masked_action_is_left_out_of_the_targets(agent, jitter):
     nv.train(learner, env, 2000)
     assert nv.evaluate(learner, env, 5).mean == 1
     if jitter:
-        start = learner.senses([0.0], {}, learner.senses.no_frames(), [], "")
-        assert learner.learner.estimates_at([start])[0, BEST, 1] < 0.5
+        start = learner.preprocessor([0.0], {}, learner.preprocessor.no_frames(), [], "")
+        assert learner.learner.estimates_at([start])[0, MEAN, 1] < 0.5
 
 
 @agents
@@ -230,9 +230,9 @@ def test_an_array_changed_in_place_is_stored_as_it_was(agent):
         learner.act(shared)
         shared += 1
         learner.observe(shared, np.array([2.0]), False, False, {})
-    experience = getattr(learner, "learner", learner).experience
-    assert experience.sights.frames.table["value"][:, 0].tolist() == [0, 1, 2, 3]
-    assert experience.rows["reward"].tolist() == [2, 2, 2]
+    replay = getattr(learner, "learner", learner).replay
+    assert replay.observations.frames.table["value"][:, 0].tolist() == [0, 1, 2, 3]
+    assert replay.rows["reward"].tolist() == [2, 2, 2]
 
 
 @agents

@@ -13,14 +13,14 @@ from neural_voql.memory.function import blend
 from neural_voql.memory.index import RADIUS, SHARPNESS
 from neural_voql.networks import mlp
 from neural_voql.regression import Regression, Training, at
-from neural_voql.spaces import Form, Points, Scaler
+from neural_voql.spaces import ObservationSpec, Points, Scaler
 from neural_voql.state import normal
 
 both = pytest.mark.parametrize("network", ["mcnn", "transformer"])
 
 
 def oracle_for(network, cap=500, seed=0):
-    shape = Shape(Form(2), outputs=1)
+    shape = Shape(ObservationSpec(2), outputs=1)
     return make_oracle(network, mlp, cap, shape, Training(3e-3, 0.1, 64), np.random.default_rng(seed))
 
 
@@ -55,7 +55,7 @@ def test_blend_by_hand():
 @both
 def test_a_memory_returns_its_label(network):
     oracle = trained(network)
-    memories = oracle.index.points(np.arange(len(oracle.index)), Scaler(Form(2)))
+    memories = oracle.index.points(np.arange(len(oracle.index)), Scaler(ObservationSpec(2)))
     assert torch.equal(oracle.predict(memories), oracle.labels)
     # The label is the limit from nearby too, and is not merely what the network says.
     assert_close(oracle.predict(Points.standard(memories.x + 1e-4)), oracle.labels, atol=0.05, rtol=0)
@@ -85,7 +85,7 @@ def test_search_is_exact_when_nothing_repeats(sparse):
     if sparse:
         data *= np.arange(200) == rng.integers(50, size=(303, 1))
     data = data * np.logspace(-3, 3, data.shape[1]) + 1e6
-    scaler = Scaler(Form(data.shape[1]))
+    scaler = Scaler(ObservationSpec(data.shape[1]))
     scaler.fit(data)
     index, stored, queries = (
         MemoryIndex(data.shape[1], data.dtype, 999),

@@ -7,13 +7,13 @@ from torch import tensor
 from torch.testing import assert_close
 
 from neural_voql.planning import FiniteModel, FittedValues, Moves, value_iteration
-from neural_voql.spaces import Choices
+from neural_voql.spaces import ActionSpec
 from neural_voql.state import normal
 
 
-def solved(step, choices, size, rounds, discount=0.9, noisy=False):
+def solved(step, action_spec, size, rounds, discount=0.9, noisy=False):
     step.noisy, rng = noisy, np.random.default_rng(0)
-    solver = FittedValues(size, Moves(choices), discount, rng)
+    solver = FittedValues(size, Moves(action_spec), discount, rng)
     solver.solve(step, normal(rng, 500, size), rounds)
     return solver.policy(step)
 
@@ -25,11 +25,13 @@ def test_value_iteration_by_hand():
 
 
 def test_the_search_finds_each_dimension_and_respects_a_mask():
-    moves = Moves(Choices((2, 3), dials=3))
+    moves = Moves(ActionSpec((2, 3), continuous_dims=3))
 
     def score(candidates):
-        dials = candidates[..., 5:]
-        return candidates[..., :5] @ tensor([0.0, 1, 5, 2, 3]) - (dials[..., :2] - tensor([0.3, -4])).square().sum(2)
+        continuous_dims = candidates[..., 5:]
+        return candidates[..., :5] @ tensor([0.0, 1, 5, 2, 3]) - (
+            continuous_dims[..., :2] - tensor([0.3, -4])
+        ).square().sum(2)
 
     assert moves.decode(moves.search(score, moves.first(1)))[0] == pytest.approx([1, 2, 0.3, -1, 0], abs=1e-5)
     assert moves.decode(moves.search(score, moves.first(1), torch.arange(5)[None] == 2))[0][:2] == [1, 4]
@@ -43,7 +45,7 @@ def test_it_finds_the_linear_quadratic_regulator():
     for _ in range(200):  # Riccati's equation, for V(x) = −cost · x².
         gain = 0.9 * cost / 2 / (1 + 0.9 * cost / 4)
         cost = 1 + gain**2 + 0.9 * cost * (1 - gain / 2) ** 2
-    policy, x = solved(step, Choices((), dials=1), 1, 60), torch.linspace(-1, 1, 9)[:, None]
+    policy, x = solved(step, ActionSpec((), continuous_dims=1), 1, 60), torch.linspace(-1, 1, 9)[:, None]
     assert_close(policy(x), -gain * x, atol=0.05, rtol=0)
     assert_close(policy.value(x).view(-1, 1), -cost * x.square(), atol=0.15, rtol=0)
 
@@ -56,7 +58,7 @@ def test_a_prize_sixty_steps_away_needs_no_horizon(rounds, goes_far):
         after = (x + 0.05 * (a[:, 1:] - a[:, :1])).clamp(min=-2)
         return 10 * (after[:, 0] > 1.5) - 0.01 * a[:, 1], after, (after[:, 0] <= 1.5).float()
 
-    policy = solved(step, Choices((2,)), 1, rounds, discount=0.99)
+    policy = solved(step, ActionSpec((2,)), 1, rounds, discount=0.99)
     assert policy(torch.linspace(-1.5, 1, 20)[:, None])[:, 1].tolist() == [goes_far] * 20
 
 
@@ -68,14 +70,16 @@ def test_noise_that_depends_on_the_action_is_avoided(noisy, gambles):
         after = 0 * x if shocks is None else a[:, 1:] * shocks
         return 0.1 * a[:, 1] - x[:, 0].square(), after, torch.ones(len(x))
 
-    assert solved(step, Choices((2,)), 1, 30, noisy=noisy)(torch.zeros(1, 1))[0, 1] == gambles
+    assert solved(step, ActionSpec((2,)), 1, 30, noisy=noisy)(torch.zeros(1, 1))[0, 1] == gambles
 
 
 def test_dials_that_do_one_job_do_not_overshoot():
     def step(x, a, shocks):
         return -(a.sum(1) - 0.6).square(), x, torch.zeros(len(x))
 
-    assert solved(step, Choices((), dials=3), 1, 0)(torch.zeros(1, 1)).sum() == pytest.approx(0.6, abs=1e-4)
+    assert solved(step, ActionSpec((), continuous_dims=3), 1, 0)(torch.zeros(1, 1)).sum() == pytest.approx(
+        0.6, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("wild", [torch.nan, torch.inf, 1e38])
@@ -84,6 +88,6 @@ def test_a_model_that_diverges_gives_a_proper_action(wild):
         broken = a[:, 2] != 0
         return torch.where(broken, wild * a[:, 2], x[:, 0]), x * 1e9 + wild * a[:, 2:], torch.where(broken, wild, 1.0)
 
-    moves = solved(step, Choices((2,), dials=2), 2, 4)(normal(np.random.default_rng(0), 50, 2))
+    moves = solved(step, ActionSpec((2,), continuous_dims=2), 2, 4)(normal(np.random.default_rng(0), 50, 2))
     assert (moves[:, :2].sum(1) == 1).all()
     assert (moves.abs() <= 1).all()

@@ -18,7 +18,7 @@ from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.agents.psrl.shaping import Shaping
 from neural_voql.agents.psrl.states import StateCode
-from neural_voql.spaces import Form
+from neural_voql.spaces import ObservationSpec
 from neural_voql.state import normal
 
 
@@ -41,8 +41,8 @@ def test_the_schedule():
 
 
 def fitted(x, a, after, rewards, ended=None, fits=20, **settings):
-    rng, form = np.random.default_rng(0), Form(x.shape[1])
-    posterior = Posterior(form, StateCode(form, rng), a.shape[1], PSRLSettings(**settings), rng)
+    rng, obs_spec = np.random.default_rng(0), ObservationSpec(x.shape[1])
+    posterior = Posterior(obs_spec, StateCode(obs_spec, rng), a.shape[1], PSRLSettings(**settings), rng)
     rows = Rows(x, a, rewards, after, torch.zeros(len(x), dtype=bool) if ended is None else ended, torch.ones(len(x)))
     for _ in range(3):
         posterior.refit(rows, len(x), fits, 1.0, tensor([[-torch.inf], [torch.inf]]).expand(2, x.shape[1]))

@@ -9,13 +9,15 @@ import neural_voql as nv
 from neural_voql.networks import TRUNKS, build
 from neural_voql.regression import NetworkFit, Regression, Training, at
 from neural_voql.regression.optimiser import Axes
-from neural_voql.spaces import Choices, Form
+from neural_voql.spaces import ActionSpec, ObservationSpec
 from neural_voql.state import normal
 
 
 def fitted(name, x, actions, targets, weights, rounds, resolution=1e-2):
     rng = np.random.default_rng(0)
-    network = NetworkFit(*build(TRUNKS[name], Form(x.shape[1]), rng), 1, Choices((2,)), Training(2e-2, 0, len(x)), rng)
+    network = NetworkFit(
+        *build(TRUNKS[name], ObservationSpec(x.shape[1]), rng), 1, ActionSpec((2,)), Training(2e-2, 0, len(x)), rng
+    )
     here = torch.arange(len(x))
     for _ in range(rounds):
         now = at(network.predict(x), here, actions)
@@ -69,7 +71,7 @@ def test_steps_in_a_layers_own_axes_fit_more_closely():
     for rotates in (True, False):
         rng = np.random.default_rng(1)
         network = NetworkFit(
-            *build(TRUNKS["mlp"], Form(3), rng), 1, Choices((1,)), Training(1e-2, 0, 128, rotates), rng
+            *build(TRUNKS["mlp"], ObservationSpec(3), rng), 1, ActionSpec((1,)), Training(1e-2, 0, 128, rotates), rng
         )
         for _ in range(80):
             network.fit(x, Regression.plain(targets, torch.ones(512, 1), network.predict(x)[:, 0], one, one), 4)

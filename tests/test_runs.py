@@ -195,7 +195,7 @@ def test_folders_of_every_format_still_open(tmp_path, name):
     assert agent.steps == expected["steps"]
     assert nv.evaluate(agent, env, 3).returns == pytest.approx(expected["returns"], rel=0.05)
     if "values" in expected:
-        values = agent.learner.oracle.predict(agent.learner.experience.points(np.arange(3)))
+        values = agent.learner.oracle.predict(agent.learner.replay.points(np.arange(3)))
         assert values[:, 0].flatten().tolist() == pytest.approx(expected["values"], abs=1e-4)
     rows = (folder / "episodes.csv").read_text().splitlines()[1:]
     with warnings.catch_warnings(action="error", category=UserWarning):  # The open episode is brought back too.
@@ -205,7 +205,7 @@ def test_folders_of_every_format_still_open(tmp_path, name):
 
 
 def test_images_are_saved_once_in_blocks_that_both_checkpoints_share(tmp_path, monkeypatch):
-    monkeypatch.setattr("neural_voql.experience.observations._BLOCK_BYTES", 2**16)
+    monkeypatch.setattr("neural_voql.replay.distinct_rows._BLOCK_BYTES", 2**16)
     env, folder = Anything(spaces.Box(0, 255, (32, 32), np.uint8), spaces.Discrete(2)), tmp_path / "checkpoint.blocks"
     agent = nv.VOQL(env, warmup=10**6, capacity=256)
     nv.train(agent, env, 200, tmp_path, eval_env=copy.deepcopy(env), eval_every=10**6)
@@ -216,7 +216,7 @@ def test_images_are_saved_once_in_blocks_that_both_checkpoints_share(tmp_path, m
         nv.train(agent, env, 400, tmp_path, eval_episodes=0)
     assert len(list(folder.iterdir())) <= 4 + 2 * 5
     assert nv.load(tmp_path, best=True).steps == 200
-    frames = (each.learner.experience.sights.sample() for each in (agent, nv.load(tmp_path)))
+    frames = (each.learner.replay.observations.sample() for each in (agent, nv.load(tmp_path)))
     assert np.array_equal(*frames)
     for path in written:
         path.write_bytes(path.read_bytes()[:-1] + b"?")

@@ -9,9 +9,9 @@ from gymnasium import spaces
 from toys import Anything, agents, quick, same_state, tanh_network
 
 import neural_voql as nv
-from neural_voql.experience import Experience
 from neural_voql.networks import build, cnn
-from neural_voql.spaces import Actions, Choices, Encoder, Senses, Sight, Task
+from neural_voql.replay import ReplayBuffer
+from neural_voql.spaces import Actions, ActionSpec, EncodedObservation, Encoder, Preprocessor, Task
 from neural_voql.spaces.actions import from_row, to_row
 from neural_voql.spaces.parts import leaf_values
 
@@ -58,18 +58,22 @@ def test_any_observation_is_stored_as_it_was_seen(seed):
     rng = np.random.default_rng(seed)
     task = Task(random_space(rng, acts=False), spaces.Discrete(2))
     history = int(rng.integers(1, 4))
-    senses = Senses(task, history, bins=0)
-    restored = Senses(Task.from_json(json.loads(json.dumps(task.to_json()))), history, bins=0)
-    experience, earlier, seen = Experience(senses.form, senses.choices, 99, storage=1), senses.no_frames(), {}
+    preprocessor = Preprocessor(task, history, bins=0)
+    restored = Preprocessor(Task.from_json(json.loads(json.dumps(task.to_json()))), history, bins=0)
+    replay, earlier, seen = (
+        ReplayBuffer(preprocessor.obs_spec, preprocessor.action_spec, 99, storage=1),
+        preprocessor.no_frames(),
+        {},
+    )
     for _ in range(6):
         observation = task.observation_space.sample()
-        sight = senses(observation, {}, earlier, [], "")
-        assert np.array_equal(sight.frames, restored(observation, {}, earlier, [], "").frames)
-        assert np.array_equal(sight.frames[1:], (earlier if len(earlier) else sight.frames)[:-1])
-        earlier, seen[experience.slot(sight)] = sight.frames, experience.seen([sight])
+        encoded = preprocessor(observation, {}, earlier, [], "")
+        assert np.array_equal(encoded.frames, restored(observation, {}, earlier, [], "").frames)
+        assert np.array_equal(encoded.frames[1:], (earlier if len(earlier) else encoded.frames)[:-1])
+        earlier, seen[replay.slot(encoded)] = encoded.frames, replay.seen([encoded])
         if "Text" not in repr(task) and "OneOf" not in repr(task):
-            assert np.array_equal(sight.frames[0], spaces.flatten(task.observation_space, observation))
-    stored = experience.points(np.array(list(seen)))
+            assert np.array_equal(encoded.frames[0], spaces.flatten(task.observation_space, observation))
+    stored = replay.points(np.array(list(seen)))
     assert np.array_equal(stored.raw, [point.raw[0] for point in seen.values()])
     assert stored.keys.tolist() == [point.keys[0] for point in seen.values()]
 
@@ -81,7 +85,7 @@ def test_any_choice_is_an_action_of_the_space(seed, bins):
     space = random_space(rng, acts=True)
     actions = Actions(space, bins)
     for _ in range(5):
-        action = actions.decode(actions.choices.random(rng, None))
+        action = actions.decode(actions.action_spec.random(rng, None))
         assert action in space
         replayed = from_row(space, to_row(space, action))
         assert repr(replayed) == repr(action)
@@ -106,18 +110,18 @@ def test_any_spaces_train_save_and_carry_on(tmp_path, agent, seed):
 
 def test_a_box_is_covered_from_end_to_end():
     space = spaces.Box(np.float32([[-1, 0.1]]), np.float32([[7, 0.3]]))
-    binned, dials = Actions(space, bins=3), Actions(space)
-    assert binned.choices == Choices((9,))
+    binned, continuous_dims = Actions(space, bins=3), Actions(space)
+    assert binned.action_spec == ActionSpec((9,))
     assert [binned.decode([column]).tolist()[0][0] for column in range(9)] == [-1] * 3 + [3] * 3 + [7] * 3
-    assert np.array_equal(dials.decode([-1, 1]), np.float32([[-1, 0.3]]))
-    assert np.array_equal(dials.decode([np.nan, 9]), np.float32([[3, 0.3]]))
+    assert np.array_equal(continuous_dims.decode([-1, 1]), np.float32([[-1, 0.3]]))
+    assert np.array_equal(continuous_dims.decode([np.nan, 9]), np.float32([[3, 0.3]]))
 
 
 def test_choices_grow_with_the_sum_of_the_sizes():
-    assert Actions(spaces.MultiDiscrete([10] * 30)).choices.columns == 300
-    assert Actions(spaces.MultiBinary(64)).choices.columns == 128
-    assert Actions(spaces.Box(-1, 1, (17,)), bins=5).choices.columns == 85
-    assert Choices((2, 3)).peak(torch.tensor([1.0, 3, 9, 0, 2])) == 6
+    assert Actions(spaces.MultiDiscrete([10] * 30)).action_spec.columns == 300
+    assert Actions(spaces.MultiBinary(64)).action_spec.columns == 128
+    assert Actions(spaces.Box(-1, 1, (17,)), bins=5).action_spec.columns == 85
+    assert ActionSpec((2, 3)).peak(torch.tensor([1.0, 3, 9, 0, 2])) == 6
 
 
 @pytest.mark.parametrize(
@@ -150,7 +154,7 @@ def test_masks_as_people_write_them(space, mask, forbidden):
     ],
 )
 def test_images_reach_a_network_with_their_channels_first(shape, dtype, expected):
-    form, shown = Encoder(spaces.Box(0, 1, shape, dtype)).form, []
+    obs_spec, shown = Encoder(spaces.Box(0, 1, shape, dtype)).obs_spec, []
 
     class Spy(torch.nn.Module):
         def forward(self, x):
@@ -158,7 +162,7 @@ def test_images_reach_a_network_with_their_channels_first(shape, dtype, expected
             return x.flatten(1)
 
     image = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
-    build(lambda _: Spy(), form, np.random.default_rng(0))[0](torch.from_numpy(image.reshape(1, -1)))
+    build(lambda _: Spy(), obs_spec, np.random.default_rng(0))[0](torch.from_numpy(image.reshape(1, -1)))
     assert shown[-1].shape == (1, *expected)
     assert np.array_equal(
         shown[-1][0],
@@ -166,7 +170,7 @@ def test_images_reach_a_network_with_their_channels_first(shape, dtype, expected
         if image.size == np.prod(expected[1:]) or shape[:3] == expected
         else np.moveaxis(image, 2, 0),
     )
-    assert build(cnn, form, np.random.default_rng(0))[1] == 128
+    assert build(cnn, obs_spec, np.random.default_rng(0))[1] == 128
 
 
 def test_a_network_for_vectors_gets_an_image_flat_and_a_broken_one_is_named():
@@ -181,20 +185,20 @@ def test_a_frame_is_stored_once_in_its_own_dtype():
     env = Anything(space, spaces.Discrete(2))
     agent = nv.VOQL(env, history=4)
     nv.train(agent, env, 100)
-    assert agent.learner.experience.sights.frames.table["value"].nbytes == (100 + 10) * (20 * 20 * 3 + 2 * 8)
+    assert agent.learner.replay.observations.frames.table["value"].nbytes == (100 + 10) * (20 * 20 * 3 + 2 * 8)
 
 
 def test_stored_frames_stop_at_the_storage():
-    form = Encoder(spaces.Box(0, 255, (32, 32), np.uint8)).form
-    experience, rng = Experience(form, Choices((2,)), 10**6, storage=300 / 2**20), np.random.default_rng(0)
+    obs_spec = Encoder(spaces.Box(0, 255, (32, 32), np.uint8)).obs_spec
+    replay, rng = ReplayBuffer(obs_spec, ActionSpec((2,)), 10**6, storage=300 / 2**20), np.random.default_rng(0)
     frames = rng.integers(256, size=(1001, 1, 1024), dtype=np.uint8)
     for step in range(1000):
-        here, after = (experience.slot(Sight(frame)) for frame in frames[step : step + 2])
-        experience.add(here, [0], step, after, False, True)
-    assert len(experience.rows) == 299
-    assert len(experience.sights.frames) <= 302
-    steps = experience.rows["reward"].astype(int)
-    assert np.array_equal(experience.points(experience.rows["here"]).raw, frames[steps, 0])
+        here, after = (replay.slot(EncodedObservation(frame)) for frame in frames[step : step + 2])
+        replay.add(here, [0], step, after, False, True)
+    assert len(replay.rows) == 299
+    assert len(replay.observations.frames) <= 302
+    steps = replay.rows["reward"].astype(int)
+    assert np.array_equal(replay.points(replay.rows["here"]).raw, frames[steps, 0])
 
 
 def nested(levels):

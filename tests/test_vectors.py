@@ -65,7 +65,7 @@ def test_only_real_transitions_are_stored(kind, mode):
     env.close()
     assert 450 <= agent.steps < 456
     assert all(episode.total_reward == sum(range(episode.length + 1)) for episode in episodes)
-    batch = agent.learner.experience.segments(np.random.default_rng(0), length=8, count=200, newest=8)
+    batch = agent.learner.replay.segments(np.random.default_rng(0), length=8, count=200, newest=8)
     here, after = (batch.points.raw[slots] for slots in (batch.here, batch.after))
     assert (after - here == [0, 1]).all() and (batch.rewards.numpy() == after[..., 1]).all()
     assert (after[~batch.continues, 1] == 3).all()

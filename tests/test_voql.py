@@ -8,7 +8,7 @@ from toys import BONUSES, NETWORKS, QUICK, Drip, Jackpot, NoisySign, Sign, globa
 
 import neural_voql as nv
 from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit
-from neural_voql.agents.voql.values import BEST, F1, F2, F_MINUS_2
+from neural_voql.agents.voql.values import F1, F2, F_MINUS_2, MEAN
 from neural_voql.bonuses import Ensemble
 
 PROBES = np.random.default_rng(0).standard_normal((500, 3)) * [1, 1, 0]
@@ -25,7 +25,7 @@ def choices(agent, observations):
 
 
 def estimates(agent, observation):
-    return agent.learner.estimates_at([agent.senses(observation, {}, agent.senses.no_frames(), [], "")])[0]
+    return agent.learner.estimates_at([agent.preprocessor(observation, {}, agent.preprocessor.no_frames(), [], "")])[0]
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -44,7 +44,7 @@ def test_an_untrained_agent_only_guesses():
 def test_a_time_limit_bootstraps_and_a_termination_does_not(terminates, value, repeats):
     agent = trained(Drip(terminates, repeats), 800, discount=0.8, **QUICK)
     assert agent.learner.calibration.finite == repeats
-    assert estimates(agent, np.zeros(1))[BEST].tolist() == pytest.approx([value, value], rel=0.05)
+    assert estimates(agent, np.zeros(1))[MEAN].tolist() == pytest.approx([value, value], rel=0.05)
 
 
 def test_cartpole():
@@ -90,9 +90,9 @@ class Lottery(Sign):
 def test_the_reward_of_a_rare_ending_is_never_replaced(chance, kept):
     learner = trained(Lottery(chance), 600).learner
     rows, _, backup = learner.update()
-    ends = ~learner.experience.rows["continues"][rows]
-    targets = backup.regression.targets[:, BEST].numpy()
-    assert np.allclose(targets[ends], learner.experience.rows["reward"][rows][ends]) == kept
+    ends = ~learner.replay.rows["continues"][rows]
+    targets = backup.regression.targets[:, MEAN].numpy()
+    assert np.allclose(targets[ends], learner.replay.rows["reward"][rows][ends]) == kept
     assert backup.trust[~ends].mean() < 0.7
 
 
@@ -178,7 +178,7 @@ def test_the_estimates_bracket_the_true_values():
         value -= 0.01 / size
         found = estimates(agent, np.outer(*np.eye(size)[[row, row]]))[:, env.unwrapped.right[row, row]]
         assert found[F_MINUS_2] <= value <= found[F1] <= found[F2]
-        assert found[BEST] == pytest.approx(value, abs=0.15)
+        assert found[MEAN] == pytest.approx(value, abs=0.15)
         value *= discount * (1 - 1 / size)
 
 
@@ -225,7 +225,7 @@ def test_seeds_decide_everything_and_global_generators_are_untouched():
 
 def test_learning_goes_on_past_the_capacity():
     agent = trained(Sign(), 1000, capacity=256, **QUICK)
-    assert len(agent.learner.experience.rows) == 256
+    assert len(agent.learner.replay.rows) == 256
     assert nv.evaluate(agent, Sign(), 200).mean > 0.9
 
 

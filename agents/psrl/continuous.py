@@ -15,11 +15,11 @@ from neural_voql.agents.psrl.schedule import pace
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.agents.psrl.shaping import Shaping
 from neural_voql.agents.psrl.states import StateCode
-from neural_voql.devices import fetched, sent
-from neural_voql.experience import Experience
+from neural_voql.devices import to_device, to_numpy
 from neural_voql.planning import FittedValues, Moves
 from neural_voql.planning.greedy import Greedy
-from neural_voql.spaces import Points, Senses, Sight, forbidden_at
+from neural_voql.replay import ReplayBuffer
+from neural_voql.spaces import EncodedObservation, Points, Preprocessor, forbidden_at
 from neural_voql.state import State, Stateful
 
 _UPDATES_PER_STEP, _ROUNDS_PER_STEP = 2.0, 0.15
@@ -35,12 +35,17 @@ class ContinuousWorld(Stateful):
     saved = ("code", "posterior", "shaping", "solver", "errors", "starts", "rounds", "scaled_at", "endings", "rng")
 
     def __init__(
-        self, senses: Senses, experience: Experience, settings: PSRLSettings, discount: float, rng: np.random.Generator
+        self,
+        preprocessor: Preprocessor,
+        replay: ReplayBuffer,
+        settings: PSRLSettings,
+        discount: float,
+        rng: np.random.Generator,
     ) -> None:
-        self.senses, self.experience, self.effort = senses, experience, settings.effort
+        self.preprocessor, self.replay, self.effort = preprocessor, replay, settings.effort
         self.rng, solver_rng = rng.spawn(2)
-        self.code, self.moves = StateCode(senses.form, self.rng), Moves(senses.choices)
-        self.posterior = Posterior(senses.form, self.code, self.moves.width, settings, self.rng)
+        self.code, self.moves = StateCode(preprocessor.obs_spec, self.rng), Moves(preprocessor.action_spec)
+        self.posterior = Posterior(preprocessor.obs_spec, self.code, self.moves.width, settings, self.rng)
         self.shaping = Shaping(self.code.size, self.moves.width, discount, self.rng.spawn(1)[0])
         self.solver = FittedValues(self.code.size, self.moves, discount, solver_rng)
         self.errors, self.starts = self.posterior.draw(self.rng), torch.zeros(1, self.code.size)
@@ -49,17 +54,17 @@ class ContinuousWorld(Stateful):
         self._greedy: Greedy | None = None
 
     def refit(self, newest: int) -> None:
-        experience = self.experience
+        replay = self.replay
         most = min(max(_ROW_VALUES // self.posterior.targets, _FEWEST_ROWS), _MOST_ROWS)
         newest = min(newest, most // 4)
         if self.scaled_at:
             self._score(self._rows(self.rng, 4 * newest, newest).newest(newest))
-        if experience.added >= _GROWTH * self.scaled_at:
-            experience.restandardise()
-            self.code.fit(experience.points(np.arange(len(experience.sights))))
-            self.scaled_at = experience.added
+        if replay.added >= _GROWTH * self.scaled_at:
+            replay.restandardise()
+            self.code.fit(replay.points(np.arange(len(replay.observations))))
+            self.scaled_at = replay.added
         rows = self._rows(self.rng, most, newest)
-        work = self.effort * pace(experience.added) * newest
+        work = self.effort * pace(replay.added) * newest
         fits, endings = (
             max(round(_UPDATES_PER_STEP * work / UPDATES), 2),
             round(float(rows.stands_for[rows.ended].sum())),
@@ -73,25 +78,25 @@ class ContinuousWorld(Stateful):
         self.posterior.refit(replace(rows, rewards=self.shaping.rewards(rows)), newest, fits, unit, self._bounds())
         self.starts, self.rounds = rows.states, self.rounds + _ROUNDS_PER_STEP * work
 
-    def draw(self, sight: Sight) -> None:
+    def draw(self, encoded: EncodedObservation) -> None:
         """Draw a model, and spend on solving it the rounds that the data since the last draw has earned."""
         self.errors, self._greedy = self.posterior.draw(self.rng), None
         rounds, self.rounds = divmod(self.rounds, 1)
         if rounds:
-            present = self._state(sight).expand(len(self.starts) // _PRESENT_SHARE + 1, -1)
+            present = self._state(encoded).expand(len(self.starts) // _PRESENT_SHARE + 1, -1)
             model, starts = self.posterior.model(self.errors), torch.cat([self.starts, present])
             self.solver.solve(model, starts, int(rounds), self._resolution())
 
-    def choose(self, sights: list[Sight], slots: list[int]) -> list[list[float]]:
-        return _decide(self._policy(), self.code(self.experience.seen(sights)), sights)
+    def choose(self, observations: list[EncodedObservation], slots: list[int]) -> list[list[float]]:
+        return _decide(self._policy(), self.code(self.replay.seen(observations)), observations)
 
-    def value(self, sight: Sight, slot: int) -> float:
-        state = self._state(sight)
+    def value(self, encoded: EncodedObservation, slot: int) -> float:
+        state = self._state(encoded)
         return float(self._policy().value(state) - self.shaping.potential(state))
 
     def widths(self, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        states, moves = self.code(self.experience.points(slots)), self.moves.encode(sent(actions))
-        return fetched(self.posterior.widths(torch.cat([states, moves], dim=1)))
+        states, moves = self.code(self.replay.points(slots)), self.moves.encode(to_device(actions))
+        return to_numpy(self.posterior.widths(torch.cat([states, moves], dim=1)))
 
     def is_outdated(self, slot: int, action: list[float]) -> bool:
         """The schedule alone decides when to draw again."""
@@ -104,9 +109,11 @@ class ContinuousWorld(Stateful):
         model = self.posterior.best_guess(solver.rng)
         rounds = self.effort * min(max(_ROUNDS_PER_VALUE * self.code.size, _FEWEST_ROUNDS), _MOST_ROUNDS)
         solver.solve(model, self.starts, math.ceil(rounds) if self.scaled_at else 0, self._resolution())
-        greedy, code, form = solver.policy(model), self.code.frozen(), self.senses.form
-        scaler = copy.copy(self.experience.scaler)
-        return lambda sight, _: _decide(greedy, code(Points.of(form.merged(sight.frames[None]), scaler)), [sight])[0]
+        greedy, code, obs_spec = solver.policy(model), self.code.frozen(), self.preprocessor.obs_spec
+        scaler = copy.copy(self.replay.scaler)
+        return lambda encoded, _: _decide(
+            greedy, code(Points.of(obs_spec.merged(encoded.frames[None]), scaler)), [encoded]
+        )[0]
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
@@ -116,19 +123,19 @@ class ContinuousWorld(Stateful):
         self._greedy = self._greedy or self.solver.policy(self.posterior.model(self.errors))
         return self._greedy
 
-    def _state(self, sight: Sight) -> Tensor:
-        return self.code(self.experience.seen([sight]))
+    def _state(self, encoded: EncodedObservation) -> Tensor:
+        return self.code(self.replay.seen([encoded]))
 
     def _resolution(self) -> float:
         return 1e-4 * self.posterior.facts.unit
 
     def _bounds(self) -> Tensor:
         if self.code.projects:
-            return sent([[-torch.inf], [torch.inf]]).repeat(1, self.code.size)
-        return self.experience.scaler(self.senses.encode.bounds().clip(-1e30, 1e30))
+            return to_device([[-torch.inf], [torch.inf]]).repeat(1, self.code.size)
+        return self.replay.scaler(self.preprocessor.encode.bounds().clip(-1e30, 1e30))
 
     def _rows(self, rng: np.random.Generator, most: int, newest: int) -> Rows:
-        batch = self.experience.transitions(rng, most, newest)
+        batch = self.replay.transitions(rng, most, newest)
         moves, after = self.moves.encode(batch.actions), self.code(batch.after)
         return Rows(self.code(batch.here), moves, batch.rewards, after, ~batch.continues, batch.stands_for)
 
@@ -146,6 +153,6 @@ class ContinuousWorld(Stateful):
         }
 
 
-def _decide(greedy: Greedy, states: Tensor, sights: list[Sight]) -> list[list[float]]:
-    forbidden = forbidden_at(sights)
-    return greedy.moves.decode(greedy(states, None if forbidden is None else sent(forbidden)))
+def _decide(greedy: Greedy, states: Tensor, observations: list[EncodedObservation]) -> list[list[float]]:
+    forbidden = forbidden_at(observations)
+    return greedy.moves.decode(greedy(states, None if forbidden is None else to_device(forbidden)))

@@ -4,9 +4,9 @@ import numpy as np
 
 from neural_voql.agents.base import Decide
 from neural_voql.agents.psrl.equations import concentration
-from neural_voql.experience import Experience
 from neural_voql.planning import FiniteModel, value_iteration
-from neural_voql.spaces import Choices, Sight
+from neural_voql.replay import ReplayBuffer
+from neural_voql.spaces import ActionSpec, EncodedObservation
 from neural_voql.state import Stateful
 
 _HORIZONS = 2.0  # An unseen prize is worth at least this many horizons of typical rewards, and so any path to it.
@@ -22,56 +22,58 @@ class FiniteWorld(Stateful):
 
     def __init__(
         self,
-        choices: Choices,
-        experience: Experience,
+        action_spec: ActionSpec,
+        replay: ReplayBuffer,
         prize: float,
         discount: float,
         explores: bool,
         rng: np.random.Generator,
     ) -> None:
-        self.choices, self.experience, self.rng = choices, experience, rng
+        self.action_spec, self.replay, self.rng = action_spec, replay, rng
         self.prize, self.discount, self.explores = prize, discount, explores
-        self.q, self.visits = np.zeros((0, choices.columns)), np.zeros((0, choices.columns))
+        self.q, self.visits = np.zeros((0, action_spec.columns)), np.zeros((0, action_spec.columns))
         self.curves: dict[str, float] = {}
 
     def refit(self, newest: int) -> None:
         """The counts are the posterior, and they are always up to date."""
 
-    def draw(self, sight: Sight) -> None:
-        counts = _Counts(self.experience, self.choices.columns)
+    def draw(self, encoded: EncodedObservation) -> None:
+        counts = _Counts(self.replay, self.action_spec.columns)
         self.q, self.visits = value_iteration(self._drawn(counts), self.discount), counts.table(counts.visits)
         self.curves = counts.curves()
 
-    def choose(self, sights: list[Sight], slots: list[int]) -> list[list[float]]:
-        values = (self.q[slot] if slot < len(self.q) else np.zeros(self.choices.columns) for slot in slots)
-        return [self.choices.best(row, self.rng, sight.forbidden) for row, sight in zip(values, sights, strict=True)]
+    def choose(self, observations: list[EncodedObservation], slots: list[int]) -> list[list[float]]:
+        values = (self.q[slot] if slot < len(self.q) else np.zeros(self.action_spec.columns) for slot in slots)
+        return [
+            self.action_spec.best(row, self.rng, encoded.forbidden)
+            for row, encoded in zip(values, observations, strict=True)
+        ]
 
-    def value(self, sight: Sight, slot: int) -> float:
+    def value(self, encoded: EncodedObservation, slot: int) -> float:
         return float(self.q[slot].max() if slot < len(self.q) else self.q.max())
 
     def widths(self, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        visits = [self.experience.tally.visits(*pair) for pair in zip(slots.tolist(), actions.tolist(), strict=True)]
-        return (1 + np.array(visits)) ** -0.5
+        return self.replay.counts.widths(slots, actions)
 
     def is_outdated(self, slot: int, action: list[float]) -> bool:
         """Whether a pair's visits have more than doubled since the draw (Ouyang et al., 2017)."""
         then = float(self.visits[slot, int(action[0])]) if slot < len(self.visits) else 0
-        return self.experience.tally.visits(slot, action) > 2 * then
+        return self.replay.counts.visits(slot, action) > 2 * then
 
     def best_guess(self) -> Decide:
-        counts, choices, find = (
-            _Counts(self.experience, self.choices.columns),
-            self.choices,
-            self.experience.sights.finder(),
+        counts, action_spec, find = (
+            _Counts(self.replay, self.action_spec.columns),
+            self.action_spec,
+            self.replay.observations.finder(),
         )
         # An untried action is the last resort.
         worst = min(counts.means.min(initial=0), 0) / (1 - self.discount) - counts.unit
         q = value_iteration(counts.model(counts.shares, counts.means, np.full(counts.shape, worst)), self.discount)
-        usual = np.bincount(q.argmax(1), minlength=choices.columns)
+        usual = np.bincount(q.argmax(1), minlength=action_spec.columns)
 
-        def decide(sight: Sight, notes: object) -> list[float]:
-            slot = find(sight)
-            return choices.best(usual if slot is None else q[slot], forbidden=sight.forbidden)
+        def decide(encoded: EncodedObservation, notes: object) -> list[float]:
+            slot = find(encoded)
+            return action_spec.best(usual if slot is None else q[slot], forbidden=encoded.forbidden)
 
         return decide
 
@@ -98,9 +100,9 @@ class FiniteWorld(Stateful):
 class _Counts:
     """The tally, as arrays with an entry for each tried pair or for each of their outcomes."""
 
-    def __init__(self, experience: Experience, actions: int) -> None:
-        pairs, outcomes = experience.tally.pairs, experience.tally.outcomes
-        self.shape = (max(len(experience.sights), 1), actions)
+    def __init__(self, replay: ReplayBuffer, actions: int) -> None:
+        pairs, outcomes = replay.counts.pairs, replay.counts.outcomes
+        self.shape = (max(len(replay.observations), 1), actions)
         self.places, self.visits = pairs["here"] * actions + pairs["action"][:, 0], pairs["visits"].astype(float)
         self.pair, self.after, self.continues = outcomes["pair"], outcomes["after"], outcomes["continues"]
         self.counts, self.means = outcomes["count"].astype(float), outcomes["mean"]
@@ -111,7 +113,7 @@ class _Counts:
         self.concentration = concentration(self.visits, len(self.counts))
         sizes = np.abs(self.means[self.means != 0])
         self.unit = float(np.median(sizes)) if len(sizes) else 1.0
-        self.forbidden = experience.sights.forbidden(np.arange(len(experience.sights)))
+        self.forbidden = replay.observations.forbidden(np.arange(len(replay.observations)))
 
     def table(self, by_pair: np.ndarray, elsewhere: np.ndarray | None = None) -> np.ndarray:
         table = np.zeros(self.shape) if elsewhere is None else elsewhere.copy()

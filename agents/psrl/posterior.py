@@ -14,13 +14,13 @@ from neural_voql.agents.psrl.states import StateCode
 from neural_voql.bonuses import Layout, Sampler, Sensitivity, make_bonus
 from neural_voql.bonuses.features import LinearFeatures
 from neural_voql.classes import Shape, make_oracle, trunk_factory
-from neural_voql.devices import fetched, sent
+from neural_voql.devices import to_device, to_numpy
 from neural_voql.errors import UsageError
 from neural_voql.networks import grids_read_by, linear, mlp, smooth_mlp
 from neural_voql.regression import Regression, Training
 from neural_voql.regression.noise import noise_level
 from neural_voql.regression.ridge import ridge
-from neural_voql.spaces import Form, Points
+from neural_voql.spaces import ObservationSpec, Points
 from neural_voql.state import Stateful
 
 UPDATES = 16
@@ -43,16 +43,18 @@ class Posterior(Stateful):
     saved = ("oracle", "bonus", "facts", "rng")
 
     def __init__(
-        self, form: Form, code: StateCode, width: int, settings: PSRLSettings, rng: np.random.Generator
+        self, obs_spec: ObservationSpec, code: StateCode, width: int, settings: PSRLSettings, rng: np.random.Generator
     ) -> None:
         self.settings, self.code, (self.rng, oracle_rng) = settings, code, rng.spawn(2)
         factory = trunk_factory(settings.network, settings.trunk, mlp)
         self.exact, self.reads_images = (
             factory is linear and settings.trunk == "auto",
-            bool(grids_read_by(factory, form)),
+            bool(grids_read_by(factory, obs_spec)),
         )
         self.targets, inputs = code.size + 2, code.size + width
-        shape = Shape(form.followed_by(width) if self.reads_images else Form(inputs), 2 * self.targets + 1)
+        shape = Shape(
+            obs_spec.followed_by(width) if self.reads_images else ObservationSpec(inputs), 2 * self.targets + 1
+        )
         training = Training(settings.learning_rate, settings.weight_decay, settings.batch_size)
         factory = smooth_mlp if factory is mlp else factory
         self.oracle = make_oracle(settings.network, factory, settings.memories, shape, training, oracle_rng)
@@ -77,7 +79,7 @@ class Posterior(Stateful):
         levels = self._network(self.oracle.predict)(inputs)[:, self.targets : -1]
         facts.trend = self._trend(rows, mean, self._weights(levels) * counted * facts.trend.shape[0])
         residuals = targets - torch.addmm(facts.trend[-1], inputs, facts.trend[:-1])
-        endings = np.flatnonzero(fetched(rows.ended))
+        endings = np.flatnonzero(to_numpy(rows.ended))
         for _ in range(fits):
             self._fit(inputs, residuals, counted, rows.ended, self._picked(len(inputs), newest, endings))
         self.oracle.network.require_finite()
@@ -118,7 +120,7 @@ class Posterior(Stateful):
         spread = torch.cat([spread[:REWARD].clamp(min=1e-4), spread[REWARD:].clamp(min=0.1 * unit)])
         reward_prior = self.settings.prize * unit
         ending_prior = _ENDING_PRIOR * bool(rows.ended.any())  # A task is taken to go on until it has been seen to end.
-        prior = torch.cat([_STATE_PRIOR * spread[:REWARD], sent([reward_prior, reward_prior, ending_prior])])
+        prior = torch.cat([_STATE_PRIOR * spread[:REWARD], to_device([reward_prior, reward_prior, ending_prior])])
 
         low, high = torch.cat([rows.states, rows.after[~rows.ended]]).aminmax(dim=0)
         margin = _MARGIN * (high - low)
@@ -126,7 +128,7 @@ class Posterior(Stateful):
         kinds = [rows.rewards[rows.ended == ended] for ended in (False, True)]
         reward_range = torch.stack([torch.stack(kind.aminmax()) if len(kind) else torch.zeros(2) for kind in kinds], 1)
         if self.exact:
-            reward_range = sent([[-torch.inf], [torch.inf]]).repeat(1, 2)
+            reward_range = to_device([[-torch.inf], [torch.inf]]).repeat(1, 2)
 
         endings, others = (max(float(rows.stands_for[rows.ended == ended].sum()), 1) for ended in (True, False))
         drawn = max(_ENDING_SHARE, float(rows.ended.float().mean()))
@@ -169,7 +171,7 @@ class Posterior(Stateful):
 
     def _fit(self, inputs: Tensor, residuals: Tensor, counted: Tensor, ended: Tensor, picked: np.ndarray) -> None:
         size = len(picked)
-        distinct, here = (sent(part) for part in np.unique(picked, return_inverse=True))
+        distinct, here = (to_device(part) for part in np.unique(picked, return_inverse=True))
         points, rows = self._points(inputs[distinct], imagined=False), distinct[here]
         self.oracle.admit(points, finite=False)
         outputs = self.oracle.predict(points)[here, :, 0]
@@ -182,7 +184,7 @@ class Posterior(Stateful):
         resolution = torch.cat([self.facts.alpha, torch.full((self.targets + 1,), 0.5)])
         columns = torch.zeros(size, 1, dtype=torch.int64)
         targets = torch.where(weights > 0, targets, outputs)
-        problem = Regression(here, columns, targets, weights, outputs, sent(importance), resolution)
+        problem = Regression(here, columns, targets, weights, outputs, to_device(importance), resolution)
         self.oracle.fit(points, problem, UPDATES)
 
     def _rebuild_bonus(self, inputs: Tensor, evidence: Tensor) -> None:

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor, nn
 
 from neural_voql.agents.psrl.rows import Rows
-from neural_voql.devices import sent
+from neural_voql.devices import to_device
 from neural_voql.networks import build
 from neural_voql.regression import NetworkFit, Regression, Training
-from neural_voql.spaces import Choices, Form
+from neural_voql.spaces import ActionSpec, ObservationSpec
 from neural_voql.state import Stateful
 
 _HIDDEN, _FITTING, _FIT_STEPS = 64, Training(1e-2, 0.01), 16
@@ -42,21 +42,21 @@ class Shaping(Stateful):
 
     def __init__(self, size: int, width: int, discount: float, rng: np.random.Generator) -> None:
         self.width, self.discount, self.rng = width, discount, rng
-        module, features = build(lambda _: _Change(size, width), Form(2 * size + width), rng)
-        self.network = NetworkFit(module, features, 1, Choices((1,)), _FITTING, rng)
+        module, features = build(lambda _: _Change(size, width), ObservationSpec(2 * size + width), rng)
+        self.network = NetworkFit(module, features, 1, ActionSpec((1,)), _FITTING, rng)
         self.errors, self.active, self.centre = [0.0, 0.0], False, 0.0
 
     def compare(self, new: Rows, predicted: Tensor, unit: float) -> None:
         """Score Φ beside the rewards that the model `predicted`, on rows that neither has been fitted to."""
         guesses = torch.stack([self.network.snapshot()(_inputs(new)).view(-1), predicted])
         latest = ((guesses - new.rewards).abs() * ~new.ended).mean(1) / unit
-        self.errors = (_MEMORY * sent(self.errors) + (1 - _MEMORY) * latest).tolist()
+        self.errors = (_MEMORY * to_device(self.errors) + (1 - _MEMORY) * latest).tolist()
         self.active |= self.errors[0] + _NEGLIGIBLE < _BETTER * self.errors[1]
 
     def fit(self, rows: Rows, fits: int, unit: float) -> None:
         inputs, rewards = _inputs(rows)[~rows.ended], rows.rewards[~rows.ended, None]
         for _ in range(fits if len(inputs) else 0):
-            picked = sent(self.rng.integers(len(inputs), size=_FIT_STEPS * _FITTING.batch_size))
+            picked = to_device(self.rng.integers(len(inputs), size=_FIT_STEPS * _FITTING.batch_size))
             x, targets, one = inputs[picked], rewards[picked], torch.ones(1)
             problem = Regression.plain(
                 targets, torch.ones_like(targets), self.network.predict(x)[:, 0], one, one * unit / 1e3

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_voql.spaces import Form, Points
+from neural_voql.spaces import ObservationSpec, Points
 from neural_voql.state import Stateful, normal
 
 _WIDEST, _COMPONENTS = 64, 32
@@ -18,11 +18,11 @@ class StateCode(Stateful):
 
     saved = ("basis", "gain")
 
-    def __init__(self, form: Form, rng: np.random.Generator) -> None:
-        self.projects = form.size > _WIDEST
-        self.size = _COMPONENTS if self.projects else form.size
-        self.chunk = _SAMPLED_VALUES // form.size
-        self.basis = _orthonormal(normal(rng, form.size, self.size)) if self.projects else torch.zeros(0)
+    def __init__(self, obs_spec: ObservationSpec, rng: np.random.Generator) -> None:
+        self.projects = obs_spec.size > _WIDEST
+        self.size = _COMPONENTS if self.projects else obs_spec.size
+        self.chunk = _SAMPLED_VALUES // obs_spec.size
+        self.basis = _orthonormal(normal(rng, obs_spec.size, self.size)) if self.projects else torch.zeros(0)
         self.gain = 1.0
 
     def __call__(self, points: Points) -> Tensor:

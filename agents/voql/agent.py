@@ -9,16 +9,17 @@ from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import F1, F2
 from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
-from neural_voql.spaces import Env, Senses, Task
+from neural_voql.spaces import Env, Preprocessor, Task
 
 _SWITCH_MEMORY = 1000
+_LEVELS = 5  # The paper's form has no actor, so it cuts a continuous dimension into levels.
 
 
 class VOQLEpisode(OpenEpisode):
     saved = (*OpenEpisode.saved, "switched")
 
-    def __init__(self, senses: Senses) -> None:
-        super().__init__(senses)
+    def __init__(self, preprocessor: Preprocessor) -> None:
+        super().__init__(preprocessor)
         self.switched = False
 
 
@@ -42,7 +43,8 @@ class VOQL(BaseAgent[E]):
 
     def __init__(self, env: Env | Task, **settings: Any) -> None:
         self.settings = self.Settings.from_mapping(settings)
-        super().__init__(env, self.settings, self.settings.bins)
+        stepwise = self.settings.horizon or self.Settings is not VOQLSettings
+        super().__init__(env, self.settings, self.settings.bins or (_LEVELS if stepwise else 0))
         self.horizon = self.settings.horizon
         if self.Settings is not VOQLSettings and not self.horizon:  # A preset has only the episodic form.
             if not self.task.time_limit:

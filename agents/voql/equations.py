@@ -4,11 +4,14 @@ Both forms of the agent use them: the default one on tensors, and the paper's on
 """
 
 import math
+from typing import Any
 
 from torch import Tensor
 
 from neural_voql.devices import Array
 
+SECOND_RADIUS = 1.5
+"""β₂ over β₁."""
 _GAPS, _RARE = 3.0, 0.25
 
 
@@ -37,9 +40,9 @@ def sigma_bar(variance: Array, gap: Array, width: Array, alpha: float, per_gap: 
     return variance.clip(min=per_gap * gap).clip(min=per_width * width).clip(min=alpha**2) ** 0.5
 
 
-def weight(sigma: Tensor, alpha: float) -> Tensor:
+def weight(sigma: Array, alpha: float) -> Array:
     """1/σ̄² (line 8), scaled so that a row no noisier than the floor α has the weight 1."""
-    return (alpha / sigma.clamp(min=alpha)).square()
+    return (alpha / sigma.clip(min=alpha)) ** 2
 
 
 def radius_growth(visits: float) -> float:
@@ -76,3 +79,13 @@ def is_ordinary(continues: Tensor) -> Tensor:
 def trusted_reward(reward: Tensor, fitted: Tensor, trust: Tensor) -> Tensor:
     """A reward counts by its weight, and the weighted fit of all rewards stands in for the rest of it."""
     return fitted.lerp(reward, trust)
+
+
+def reward_excess(reward: Any, terminated: Any, usual: float, horizon: float) -> Any:
+    """How much more than the `usual` reward a step pays. One that terminates forgoes that for a whole horizon."""
+    return reward - usual * (1 + terminated * (horizon - 1))
+
+
+def persistence(change: float, variance: float) -> float:
+    """A quantity's autocorrelation, at least 0, from its variance and the mean square of its change in one step."""
+    return max(1 - change / (2 * variance), 0)

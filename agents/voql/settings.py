@@ -6,18 +6,21 @@ from neural_voql.agents.settings import AgentSettings
 from neural_voql.errors import UsageError, unknown
 from neural_voql.settings import FloatOrAuto, setting
 
-_STATIONARY = ("discount", "dither", "hold", "warmup", "refit_every", "trace")
+_STATIONARY = ("discount", "dither", "hold", "warmup", "refit_every", "trace", "prize", "reward_scale")
+_NEURAL = ("trunk", "memories", "trace", "prize", "updates", "batch_size", "learning_rate", "weight_decay")
 _EPISODIC = ("constants", "episodes", "delta", "return_bound", "action_features")
 _FORMER_TRACES = 0.85, 0.9, 0.95  # A config.toml lists every setting, so an older one has one of these defaults.
 
 
 @dataclass(frozen=True, kw_only=True)
 class VOQLSettings(AgentSettings):
-    discount: float = setting(0.99, "the worth of a reward one step later", high=1, exclusive="high")
+    discount: FloatOrAuto = setting("auto", "gamma, the worth of a reward one step later", high=1, exclusive="high")
     optimism: float = setting(1.0, "multiplies every bonus", high=1e6)
+    prize: float = setting(30.0, "what is added to the bonus while all states are worth the same, in typical rewards")
+    reward_scale: FloatOrAuto = setting("auto", "the size of a typical reward", exclusive="low")
     switch: float = setting(2.0, "act on f2 once f2 - f1 exceeds this multiple of its mean")
-    dither: float = setting(0.05, "chance that a step starts a run of one random action", high=1)
-    hold: int = setting(0, "steps that a training action is held for; 0 infers it from how fast observations move")
+    dither: FloatOrAuto = setting("auto", "epsilon, the chance that a step starts a run of one random action", high=1)
+    hold: int = setting(0, "action repeat: the mean steps that a training action is held for; 0 and 1 hold none")
     warmup: int = setting(256, "random actions before the first fit", low=1)
     refit_every: int = setting(32, "actions between fits", low=1)
     updates: int = setting(5, "gradient steps in each fit", low=1, high=1024)
@@ -25,7 +28,9 @@ class VOQLSettings(AgentSettings):
     learning_rate: FloatOrAuto = setting("auto", "AdamW's rate", exclusive="low")
     weight_decay: FloatOrAuto = setting("auto", "AdamW's decay")
     trace: FloatOrAuto = setting("auto", "the lambda of multi-step targets; 0 gives the paper's one-step ones", high=1)
-    bins: int = setting(5, "evenly spaced levels for each continuous dimension of an action", low=2, high=1024)
+    bins: int = setting(
+        0, "evenly spaced levels for each continuous dimension of an action; 0 keeps it continuous", high=1024
+    )
     horizon: int = setting(0, "the paper's form, with one function for each of this many steps; 0 is off", high=1000)
     constants: str = setting("practical", "with a horizon: practical, or theory for the paper's Table 3")
     episodes: int = setting(0, "T, the number of episodes that the theory's constants are for")
@@ -40,6 +45,12 @@ class VOQLSettings(AgentSettings):
         for name in _STATIONARY if horizon else _EPISODIC:
             if getattr(self, name) not in defaults[name]:
                 raise UsageError(f"The setting {name} has no effect {'with' if horizon else 'without'} a horizon.")
+        if self.network == "table":
+            for name in (*_NEURAL, *["bonus"] * (self.bonus != "none")):
+                if getattr(self, name) not in defaults[name]:
+                    raise UsageError(f"The setting {name} has no effect on a table. Drop it, or use the network auto.")
+        if self.bins == 1:
+            raise UsageError("One level leaves no choice. Set bins to 2 or more, or to 0 for continuous actions.")
         if self.constants not in ("practical", "theory"):
             raise unknown("constants", self.constants, ("practical", "theory"))
         if self.constants == "practical" and (self.episodes or self.delta):

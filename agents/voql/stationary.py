@@ -1,41 +1,33 @@
 """The default form: one discounted function for all steps, refitted a little and often."""
 
-import copy
 from typing import Any
 
 import numpy as np
 import torch
 
-from neural_voql.agents.base import Decide, Trail
+from neural_voql.agents.base import Decide, TrajectorySample
 from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
 from neural_voql.agents.voql.curves import curves
-from neural_voql.agents.voql.learner import Learner
-from neural_voql.agents.voql.loops import avoiding
-from neural_voql.agents.voql.schedule import dither_share
-from neural_voql.agents.voql.values import BEST
-from neural_voql.bonuses import NoBonus
-from neural_voql.devices import fetched, sent, working_on
+from neural_voql.agents.voql.parts import make_learner
+from neural_voql.agents.voql.policy import GreedyPolicy
+from neural_voql.agents.voql.values import MEAN
+from neural_voql.devices import to_device, to_numpy, working_on
+from neural_voql.maximisers import Candidates
 from neural_voql.regression import at
-from neural_voql.spaces import Env, Points, Senses, Sight, Task
+from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, forbidden_at
 
-_REPEAT = 0.6
+_DITHER, _DITHER_ROWS, _LEAST_DITHER = 0.05, 15_000, 0.2
+_REPEAT = 0.6  # The chance that a random action is taken again.
 
 
 class StationaryEpisode(VOQLEpisode):
-    """The action has earned `reward` in the `held` steps since it was chosen.
+    """The action will be taken `repeats` more times. Each of those steps is a transition of its own."""
 
-    `novel` are the slots and actions that a finite task has tried for the first time since the last refit.
-    `taken` are the columns chosen at each slot, if the task hides some of its state.
-    """
+    saved = (*VOQLEpisode.saved, "repeats")
 
-    saved = (*VOQLEpisode.saved, "held", "reward", "dithering", "novel", "taken")
-
-    def __init__(self, senses: Senses) -> None:
-        super().__init__(senses)
-        self.held, self.reward = 0, 0.0
-        self.dithering = False
-        self.novel: list[list[float]] = []
-        self.taken: dict[str, list[float]] = {}
+    def __init__(self, preprocessor: Preprocessor) -> None:
+        super().__init__(preprocessor)
+        self.repeats = 0
 
 
 class StationaryVOQL(VOQL[StationaryEpisode]):
@@ -45,102 +37,102 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
     def __init__(self, env: Env | Task, **settings: Any) -> None:
         super().__init__(env, **settings)
         with working_on(self.device):
-            self.learner = Learner(self.senses, self.settings, self.rng)
+            self.learner = make_learner(self.preprocessor, self.settings, self.rng)
 
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
-        if self.learner.latest is None:
+        learner, table = self.learner, self.learner.table
+        if not learner.schedule.fitted_at:
             return {}
-        switching = self._switching(self.learner.threshold)
-        return curves(*self.learner.latest, self.learner.calibration.scales.alpha) | switching
+        return curves(learner) | self._switching(self._threshold(bool(table and len(table.estimates))))
 
     def resolved_settings(self) -> dict[str, Any]:
-        """With a number wherever `auto` stands for one."""
-        return vars(self.settings) | self.learner.recipe.settings()
+        """With the present number wherever `auto` stands for one."""
+        dither = _DITHER if self.settings.dither == "auto" else self.settings.dither
+        return vars(self.settings) | self.learner.calibration.inferred() | {"dither": dither}
 
     def catch_up(self) -> None:
+        learner = self.learner
         spread = len(self.lanes) > 1  # Short refits fit into the environments' steps, and a long one would not.
-        while self.learner.experience.added >= self.learner.due_at(spread):
+        while learner.replay.added >= learner.schedule.due_at(learner.replay.added, spread):
             with working_on(self.device):
-                self.learner.refit(spread)
+                learner.refit(spread)
             self._best = None
-            for episode in self.lanes.values():
-                episode.novel = []
 
-    def _trail(self, most: int) -> Trail:
-        experience = self.learner.experience
-        numbers, slots, actions = experience.spaced(most)
-        points, moves = experience.points(slots), np.array([self.senses.choices.vector(action) for action in actions])
-        widths = at(self.learner.bonus.width(points), torch.arange(len(points)), sent(actions))[:, 0]
-        return Trail((numbers + 1) * self.steps // max(experience.added, 1), points.raw, moves, fetched(widths))
+    def _trajectory(self, most: int) -> TrajectorySample:
+        replay, action_spec = self.learner.replay, self.preprocessor.action_spec
+        numbers, slots, actions = replay.spaced(most)
+        points, (columns, continuous) = replay.points(slots), action_spec.split(to_device(actions))
+        by_column = self.learner.q.bonus.width(points.with_actions(continuous[:, None]))
+        widths = to_numpy(at(by_column, torch.arange(len(points)), columns)[:, 0])
+        if (table := self.learner.table) and len(table.estimates):
+            widths = table.counts.widths(slots, actions)
+        moves = np.array([action_spec.vector(action) for action in actions])
+        return TrajectorySample((numbers + 1) * self.steps // max(replay.added, 1), points.raw, moves, widths)
 
-    def _choose(self, sights: dict[StationaryEpisode, Sight]) -> None:
-        greedy = {episode: sight for episode, sight in sights.items() if not self._holds_or_dithers(episode, sight)}
-        if greedy:
-            found = self.learner.estimates_at(list(greedy.values()))
-            for episode, estimates, peaks in zip(greedy, found, self.senses.choices.peak(found).tolist(), strict=True):
-                guide = self._guide(episode, peaks, self.learner.threshold)
-                episode.action = self._optimistic(episode, estimates[guide])
-
-    def _holds_or_dithers(self, episode: StationaryEpisode, sight: Sight) -> bool:
-        """Whether the episode's action is settled without a look at the values."""
-        if episode.held:
-            return True
-        choices, episode.here = self.senses.choices, self.learner.experience.slot(sight)
-        if not (episode.dithering and self.rng.random() < _REPEAT and choices.allows(episode.action, sight.forbidden)):
-            episode.dithering = self.rng.random() < self._dither()
-            if episode.dithering:
-                episode.action = choices.random(self.rng, sight.forbidden)
-        return episode.dithering
-
-    def _learn(self, episode: StationaryEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> None:
-        learner, experience = self.learner, self.learner.experience
-        episode.reward, episode.held = episode.reward + reward, episode.held + 1
-        self._count_switch(episode)
-        holds = not ended and episode.held < learner.calibration.hold
-        if holds and self.senses.choices.allows(episode.action, after.forbidden):
+    def _choose(self, observations: dict[StationaryEpisode, EncodedObservation]) -> None:
+        greedy = {
+            episode: encoded
+            for episode, encoded in observations.items()
+            if not self._repeats_or_dithers(episode, encoded)
+        }
+        if not greedy:
             return
-        earned, gap = episode.reward, episode.link(experience.added)
-        experience.add(episode.here, episode.action, earned, experience.slot(after), terminated, gap, episode.held)
-        episode.reward, episode.held = 0.0, 0
-        learner.calibration.note(earned)
-        if learner.calibration.finite and experience.tally.visits(episode.here, episode.action) == 1:
-            episode.novel.append([episode.here, *episode.action])
+        learner, action_spec, seen = self.learner, self.preprocessor.action_spec, list(greedy.values())
+        states = learner.replay.seen(seen)
+        candidates = Candidates(action_spec, states, learner.maximiser.explore(states), forbidden_at(seen))
+        found = candidates.allowed(learner.q.on_host(candidates.inputs).estimates)
+        for row, (episode, estimates) in enumerate(zip(greedy, found, strict=True)):
+            tabled = bool(learner.table and learner.table.knows(episode.here))
+            if learner.table and tabled:
+                estimates = learner.table.at(episode.here, estimates[0, MEAN])[None]
+            guide = self._guide(episode, action_spec.peak(estimates).max(0).tolist(), self._threshold(tabled))
+            episode.action, episode.repeats = candidates.best(row, estimates[:, guide], self.rng), self._held()
 
-    def _best_guess(self) -> Decide:
-        predict, scaler = self.learner.oracle.snapshot(), copy.copy(self.learner.experience.scaler)
-        form, choices = self.senses.form, self.senses.choices
-        avoids_loops, discount = self.learner.avoids_loops, self.settings.discount
+    def _repeats_or_dithers(self, episode: StationaryEpisode, encoded: EncodedObservation) -> bool:
+        """Whether the episode's action is settled without a look at the values."""
+        action_spec, episode.here = self.preprocessor.action_spec, self.learner.replay.slot(encoded)
+        if episode.repeats and action_spec.allows(episode.action, encoded.forbidden):
+            episode.repeats -= 1
+            return True
+        if self.rng.random() >= self._dither(episode.here):
+            return False
+        episode.action = action_spec.random(self.rng, encoded.forbidden)
+        episode.repeats = int(self.rng.geometric(1 - _REPEAT)) - 1 + self._held()
+        return True
 
-        def decide(sight: Sight, notes: dict[int, list[float]]) -> list[float]:
-            point = Points.of(form.merged(sight.frames[None]), scaler)
-            values = fetched(predict(point))[0, BEST]
-            if not avoids_loops:
-                return choices.best(values, forbidden=sight.forbidden)
-            taken = notes.setdefault(int(point.keys[0]), [])
-            action = choices.best(avoiding(values, taken, discount), forbidden=sight.forbidden)
-            taken += action
-            return action
+    def _held(self) -> int:
+        """The repeats that `hold` asks for. Their number is random, so that any step can be one with a fresh choice."""
+        return int(self.rng.integers(2 * self.settings.hold - 1)) if self.settings.hold > 1 else 0
 
-        return decide
+    def _dither(self, slot: int) -> float:
+        """The chance of a random action. One slip can spoil a long path, so `auto` takes none where a table explores.
 
-    def _dither(self) -> float:
-        """The chance of a random action. None is taken where one slip can spoil a long path, and the bonus is large."""
-        task = self.learner.calibration
-        if not task.measured_at:
+        Elsewhere they grow rarer. Where a slip ends an episode, they would keep its later parts out of sight.
+        """
+        learner, table = self.learner, self.learner.table
+        if not learner.schedule.fitted_at:
             return 1.0
-        deliberate = (task.finite or task.sparse) and not isinstance(self.learner.bonus, NoBonus)
-        return 0.0 if deliberate else self.settings.dither * dither_share(self.learner.experience.added)
+        if self.settings.dither != "auto":
+            return self.settings.dither
+        if table and table.explores and table.knows(slot):
+            return 0.0
+        return _DITHER * min(max(_DITHER_ROWS / learner.replay.added, _LEAST_DITHER), 1)
 
-    def _optimistic(self, episode: StationaryEpisode, estimates: np.ndarray) -> list[float]:
-        """Greedy on the estimates that Eq. 9 chose. Ties are broken at random."""
-        # A novel pair still has its whole bonus, so one that leads back here would be taken until the next refit.
-        for slot, *columns in episode.novel:
-            if slot == episode.here:
-                estimates[np.array(columns, np.int64)] -= self.learner.calibration.scales.ceiling
-        if not self.learner.avoids_loops:
-            return self.senses.choices.best(estimates, self.rng)
-        taken = episode.taken.setdefault(str(episode.here), [])
-        action = self.senses.choices.best(avoiding(estimates, taken, self.settings.discount), self.rng)
-        taken += action
-        return action
+    def _threshold(self, tabled: bool) -> float:
+        """u, for the estimates of the table or for those of the network."""
+        table = self.learner.table
+        return self.settings.switch * max(table.gap if table and tabled else self.learner.gap, 0)
+
+    def _learn(
+        self, episode: StationaryEpisode, after: EncodedObservation, reward: float, terminated: bool, ended: bool
+    ) -> None:
+        replay, horizon = self.learner.replay, self.learner.calibration.horizon
+        self._count_switch(episode)
+        if ended and not terminated:
+            horizon.time_limit = max(horizon.time_limit, episode.length)
+        gap = episode.link(replay.added)
+        self.learner.add(episode.here, episode.action, reward, replay.slot(after), terminated, gap)
+
+    def _greedy_policy(self) -> Decide:
+        return GreedyPolicy(self.learner)

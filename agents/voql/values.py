@@ -1,66 +1,49 @@
 """The oracle's outputs, and the value estimates that are made of them."""
 
-from dataclasses import dataclass
-
-import numpy as np
-import torch
-from torch import Tensor
+from typing import Generic, NamedTuple, TypeVar
 
 from neural_voql.agents.voql.equations import optimistic, overly_optimistic, overly_pessimistic
-from neural_voql.agents.voql.scales import Scales
 from neural_voql.devices import Array
-from neural_voql.regression import at
-from neural_voql.spaces import Choices, masked
 
-OUTPUTS = ("best_guess", "optimistic", "overly_optimistic", "overly_pessimistic", "noise", "reward", "reward_noise")
-BEST, F1, F2, F_MINUS_2, NOISE, REWARD, REWARD_NOISE = range(len(OUTPUTS))
+T = TypeVar("T")
+
+
+class Heads(NamedTuple, Generic[T]):
+    """Something for each output of the function class.
+
+    f₁, f₂ and f₋₂ are fitted as differences from the mean estimate, in units of the bonus. So the four share one
+    fitting error: acting on f₁ tests the mean estimate, and that error stays out of the gaps between them.
+    """
+
+    mean: T
+    optimistic: T
+    overly_optimistic: T
+    overly_pessimistic: T
+    noise: T
+    reward: T
+    reward_noise: T
+
+
 ESTIMATES = 4
-"""The first outputs are values. Those of f₁, f₂ and f₋₂ are fitted as differences from the best guess, so the four
-share one fitting error: acting on f₁ tests the best guess, and that error stays out of the gaps between them."""
-
-
-@dataclass(frozen=True)
-class Values:
-    """The first three have the shape (points, k, columns)."""
-
-    outputs: Tensor
-    bonuses: Tensor
-    """b₁ and b₂."""
-    estimates: Tensor
-    """The best guess, f₁, f₂ and f₋₂. They are −∞ in a column that the action mask rules out."""
-    peaks: Tensor
-    """Their maxima over the actions."""
-
-    @staticmethod
-    def of(outputs: Tensor, bonuses: Tensor, scales: Scales, choices: Choices, mask: np.ndarray | None) -> "Values":
-        estimates = estimates_of(outputs, bonuses, scales, mask)
-        return Values(outputs, bonuses, estimates, choices.peak(estimates))
-
-    def at(self, here: Tensor, actions: Tensor) -> tuple[Tensor, ...]:
-        """The outputs, bonuses and estimates of the actions taken, with k as the last axis."""
-        return tuple(at(part, here, actions) for part in (self.outputs, self.bonuses, self.estimates))
+MEAN, F1, F2, F_MINUS_2 = range(ESTIMATES)
+TAGS = ("best_guess", *Heads._fields[1:])
+"""What TensorBoard calls each head."""
 
 
 def with_bonuses(fits: Array, b1: Array, b2: Array, floor: float, ceiling: float) -> Array:
     """Turns the four fits on the second axis into the four estimates, in place."""
-    fits[:, BEST] = fits[:, BEST].clip(floor, ceiling)
+    fits[:, MEAN] = fits[:, MEAN].clip(floor, ceiling)
     fits[:, F1] = optimistic(fits[:, F1], b1, ceiling)
     fits[:, F2] = overly_optimistic(fits[:, F2], b1, b2, ceiling)
     fits[:, F_MINUS_2] = overly_pessimistic(fits[:, F_MINUS_2], b2, floor)
     return fits
 
 
-def estimates_of(outputs: Array, bonuses: Array, scales: Scales, mask: np.ndarray | None) -> Array:
-    return masked(with_bonuses(as_fits(outputs), bonuses[:, 0], bonuses[:, 1], scales.floor, scales.ceiling), mask)
+def as_fits(outputs: Array, bonus_size: float) -> Array:
+    """The four fits, from the heads on the second axis.
 
-
-def as_fits(outputs: Array) -> Array:
-    """The four fits, from outputs on the second axis."""
-    fits = outputs[:, :ESTIMATES] + outputs[:, :F1]
-    fits[:, BEST] = outputs[:, BEST]
-    return fits
-
-
-def as_outputs(fits: Tensor) -> Tensor:
-    """The inverse of `as_fits`, on the last axis."""
-    return torch.cat([fits[..., :F1], fits[..., F1:] - fits[..., :F1]], dim=-1)
+    That of f₋₂ is kept below the mean's. Nothing else bounds it above, and a maximum over its errors feeds on itself.
+    """
+    fits = outputs[:, :ESTIMATES] * bonus_size
+    fits[:, MEAN], fits[:, F_MINUS_2] = 0, fits[:, F_MINUS_2].clip(max=0)
+    return fits + outputs[:, :F1]

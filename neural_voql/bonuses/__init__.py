@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 from neural_voql.bonuses.bisection import BisectedWidth, largest_gap
 from neural_voql.bonuses.kernel import KernelWidth
 from neural_voql.bonuses.none import NoBonus
-from neural_voql.bonuses.protocol import Bonus, Layout, Sampler
+from neural_voql.bonuses.protocol import Bonus, Layout, Sampler, is_differentiable
 from neural_voql.bonuses.ridge import Elliptical, Ensemble
 from neural_voql.bonuses.sensitivity import Sensitivity
 from neural_voql.errors import UsageError
@@ -24,6 +24,7 @@ __all__ = [
     "NoBonus",
     "Sampler",
     "Sensitivity",
+    "is_differentiable",
     "largest_gap",
     "make_bonus",
 ]

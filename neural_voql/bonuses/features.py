@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_voql.devices import sent
+from neural_voql.devices import to_device
 from neural_voql.state import Stateful, normal
 
 FREQUENCY = 2.0
@@ -36,7 +36,7 @@ class FourierFeatures(Stateful):
         self.count = min(max(size, _FEWEST), _MOST, math.isqrt(_GRAM_VALUES // actions))
         self.frequencies = normal(rng, size if size <= _WIDEST else _SKETCH, self.count) * (FREQUENCY / math.sqrt(size))
         self.signs = normal(np.random.default_rng(0), size if size > _WIDEST else 0).sign()
-        self.phases = sent(rng.uniform(0, math.tau, self.count)).float()
+        self.phases = to_device(rng.uniform(0, math.tau, self.count)).float()
 
     def __call__(self, x: Tensor) -> Tensor:
         width = len(self.frequencies)

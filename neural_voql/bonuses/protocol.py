@@ -47,6 +47,11 @@ class Bonus(Protocol):
     def load_state_dict(self, state: State) -> None: ...
 
 
+def is_differentiable(bonus: Bonus) -> bool:
+    """Whether it says, by an attribute `differentiable`, that an actor may follow the gradient of its widths."""
+    return getattr(bonus, "differentiable", False)
+
+
 @runtime_checkable
 class Sampler(Protocol):
     """A bonus whose widths are the spread of a Gaussian over functions that are linear in features. PSRL needs one."""

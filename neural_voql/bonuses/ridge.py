@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neural_voql.bonuses.features import FourierFeatures, LinearFeatures
 from neural_voql.bonuses.protocol import Layout
-from neural_voql.devices import sent
+from neural_voql.devices import to_device
 from neural_voql.spaces import Points
 from neural_voql.state import State, Stateful
 
@@ -17,6 +17,7 @@ class RidgeBonus(Stateful):
     """Keeps Σ = I + Σᵢ wᵢ φᵢ φᵢᵀ. A width is the length of φᵀR, for a matrix R that a subclass makes from Σ."""
 
     saved: ClassVar[tuple[str, ...]] = ("features", "gram", "rng")
+    differentiable = True
     _cholesky: Tensor | None
     _readout: Tensor | None
 
@@ -49,7 +50,7 @@ class RidgeBonus(Stateful):
 
     def sample(self, rng: np.random.Generator, count: int) -> Tensor:
         """Draws from N(0, Σ⁻¹). Each is distributed as a new member of the ensemble would be."""
-        noise = sent(rng.standard_normal((*self.gram.shape[:3], count)))
+        noise = to_device(rng.standard_normal((*self.gram.shape[:3], count)))
         return torch.linalg.solve_triangular(self._factor().mT, noise, upper=True).float()
 
     def load_state_dict(self, state: State) -> None:
@@ -111,4 +112,4 @@ class Ensemble(RidgeBonus):
         return torch.cholesky_solve(self.pulls, cholesky) / self.members**0.5
 
     def _draw(self, *shape: int) -> Tensor:
-        return sent(self.rng.standard_normal((*shape, self.members)))
+        return to_device(self.rng.standard_normal((*shape, self.members)))

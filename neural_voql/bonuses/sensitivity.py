@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from neural_voql.bonuses.kept import KeptRows
-from neural_voql.bonuses.protocol import Bonus, Layout
+from neural_voql.bonuses.protocol import Bonus, Layout, is_differentiable
 from neural_voql.bonuses.ridge import Elliptical
-from neural_voql.devices import fetched, sent
+from neural_voql.devices import to_device, to_numpy
 from neural_voql.errors import UsageError
 from neural_voql.regression import at
 from neural_voql.spaces import Points
@@ -44,6 +44,7 @@ class Sensitivity(Stateful):
             raise UsageError(f"Sensitivity needs an oversampling above 0 and a cap of at least {_FIRST_CHUNK}.")
         self.widths = Elliptical() if widths is None else widths
         self.oversampling, self.cap, self.lazy, self.kept = oversampling, cap, lazy, KeptRows()
+        self.differentiable = is_differentiable(self.widths)
 
     def start(self, layout: Layout, seed: int) -> None:
         self.rng = np.random.default_rng([seed, 1])
@@ -78,10 +79,10 @@ class Sensitivity(Stateful):
 
     def _keep(self, points: Points, actions: Tensor, weights: Tensor, repeats: Tensor) -> None:
         # One draw serves all the weightings of a row, so that they keep mostly the same rows.
-        lucky = sent(self.rng.random((len(points), 1))) * repeats < 1
+        lucky = to_device(self.rng.random((len(points), 1))) * repeats < 1
         rows = (lucky & (weights > 0)).any(1)
         if rows.any():
-            kept = points[fetched(rows)], actions[rows], torch.where(lucky, weights * repeats, 0)[rows]
+            kept = points[to_numpy(rows)], actions[rows], torch.where(lucky, weights * repeats, 0)[rows]
             self.widths.add(*kept)
             self.kept.add(*kept)
 

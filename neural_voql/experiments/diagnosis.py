@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from neural_voql.agents.base import BaseAgent, Trail
+from neural_voql.agents.base import BaseAgent, TrajectorySample
 from neural_voql.bonuses.features import FourierFeatures
 from neural_voql.errors import UsageError
 from neural_voql.experiments.diagnosis_plot import plot
 from neural_voql.runs.folder import load
 from neural_voql.runs.tables import EPISODES
-from neural_voql.spaces import Form, Scaler
+from neural_voql.spaces import ObservationSpec, Scaler
 from neural_voql.state import normal
 from neural_voql.theory import LinearClass, discovered, eluder_estimate
 
@@ -80,10 +80,10 @@ def diagnose(folder: str | Path, **parts: Any) -> Diagnosis:
     assert isinstance(agent, BaseAgent)
     if agent.steps < _LEAST_STEPS:
         raise UsageError(f"The run has only {agent.steps} steps. Train it for longer first.")
-    trail = agent.trail(min(_MOST_STEPS, _MOST_VALUES // agent.senses.form.size))
-    states = _standardised(trail, rng)
+    trajectory = agent.trajectory(min(_MOST_STEPS, _MOST_VALUES // agent.preprocessor.obs_spec.size))
+    states = _standardised(trajectory, rng)
     region = discovered(states, _RADIUS * math.sqrt(states.shape[1]))
-    recent = trail.steps > agent.steps - (agent.steps - trail.steps[0]) / 4
+    recent = trajectory.steps > agent.steps - (agent.steps - trajectory.steps[0]) / 4
     episodes = [episode for episode in EPISODES.read(path) if episode.step <= agent.steps]
     ends, returns = np.array([(episode.step, episode.total_reward) for episode in episodes]).reshape(-1, 2).T
     third, fourth = (returns[np.ceil(4 * ends / agent.steps) == quarter] for quarter in (3, 4))
@@ -91,20 +91,20 @@ def diagnose(folder: str | Path, **parts: Any) -> Diagnosis:
     found = Diagnosis(
         places=int(region[-1]),
         new_places=int(region[-1] - region[~recent][-1]),
-        width=float(trail.widths[recent].mean() if recent.any() else trail.widths.mean()),
-        earlier_width=float(trail.widths[~recent].mean()),
-        eluder=_eluder(states, trail.moves, rng),
+        width=float(trajectory.widths[recent].mean() if recent.any() else trajectory.widths.mean()),
+        earlier_width=float(trajectory.widths[~recent].mean()),
+        eluder=_eluder(states, trajectory.moves, rng),
         returns=(float(third.mean()), float(fourth.mean())) if enough else None,
         improving=enough and _rises(third, fourth),
         plots=path / "diagnosis.png",
     )
-    plot(found.plots, agent.steps, trail, region, ends, returns)
+    plot(found.plots, agent.steps, trajectory, region, ends, returns)
     return found
 
 
-def _standardised(trail: Trail, rng: np.random.Generator) -> np.ndarray:
-    raw = trail.inputs
-    scaler = Scaler(Form(raw.shape[1]))
+def _standardised(trajectory: TrajectorySample, rng: np.random.Generator) -> np.ndarray:
+    raw = trajectory.inputs
+    scaler = Scaler(ObservationSpec(raw.shape[1]))
     scaler.fit(raw)
     x = scaler(raw)
     return (x @ normal(rng, x.shape[1], _WIDEST) / math.sqrt(x.shape[1]) if x.shape[1] > _WIDEST else x).numpy()

@@ -5,20 +5,22 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from neural_voql.agents.base import Trail
+from neural_voql.agents.base import TrajectorySample
 from neural_voql.errors import UsageError
 
 _COLOUR, _STRETCHES = "#1769aa", 40
 
 
-def plot(path: Path, steps: int, trail: Trail, region: np.ndarray, ends: np.ndarray, returns: np.ndarray) -> None:
+def plot(
+    path: Path, steps: int, trajectory: TrajectorySample, region: np.ndarray, ends: np.ndarray, returns: np.ndarray
+) -> None:
     """`region` is the size of the discovered region along the trail, and `ends` are the episodes' last steps."""
     figure = Figure((12, 3.3), layout="constrained")
     places, widths, earned = panels = figure.subplots(1, 3)
-    places.step(np.append(trail.steps, steps), np.append(region, region[-1]), where="post", color=_COLOUR)
+    places.step(np.append(trajectory.steps, steps), np.append(region, region[-1]), where="post", color=_COLOUR)
     places.set(title="places discovered", ylim=0)
     for panel, title, x, y in (
-        (widths, "uncertainty now, along the path", trail.steps, trail.widths),
+        (widths, "uncertainty now, along the path", trajectory.steps, trajectory.widths),
         (earned, "training return", ends, returns),
     ):
         panel.set_title(title)

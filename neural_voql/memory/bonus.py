@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from neural_voql.bonuses import Bonus, Layout
-from neural_voql.devices import sent
+from neural_voql.devices import to_device
 from neural_voql.memory.function import blended
-from neural_voql.memory.optional import OptionalMemory
 from neural_voql.memory.oracle import MemoryOracle, grown
 from neural_voql.spaces import Points
 from neural_voql.state import State, Stateful
@@ -20,7 +19,7 @@ class MemoryBonus(Stateful):
 
     saved = ("inner", "gathered")
 
-    def __init__(self, oracle: MemoryOracle | OptionalMemory, inner: Bonus) -> None:
+    def __init__(self, oracle: MemoryOracle, inner: Bonus) -> None:
         self.oracle, self.index, self.inner = oracle, oracle.index, inner
         self._inner_is_empty = False  # In a finite task it stays so, and clearing it would only make it solve again.
 
@@ -35,18 +34,13 @@ class MemoryBonus(Stateful):
         self.gathered = torch.zeros_like(self.gathered)
 
     def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
-        if not self.oracle.tabulates:
-            self._add_to_inner(points, actions, weights)
-            return
         found = self.index.retrieve(points)
         self._gathered().index_put_((found.slots, actions), weights * found.closeness[:, None] ** 2, accumulate=True)
         if len(found.between):
-            rows = sent(found.between)
+            rows = to_device(found.between)
             self._add_to_inner(points[found.between], actions[rows], weights[rows])
 
     def width(self, points: Points) -> Tensor:
-        if not self.oracle.tabulates:
-            return self.inner.width(points)
         found = self.index.retrieve(points)
         widths = (1 + self._gathered()[found.slots].mT).rsqrt()
         return blended(widths, found, lambda rows: self.inner.width(points[rows]))

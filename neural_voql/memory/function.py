@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_voql.devices import fetched, sent
+from neural_voql.devices import to_device, to_numpy
 from neural_voql.memory.index import MemoryIndex, Retrieval, closeness_at
 from neural_voql.memory.reader import NEIGHBOURS
 from neural_voql.spaces import Points
@@ -24,7 +24,7 @@ def blend(labels: Tensor, closeness: Tensor, network: Tensor) -> Tensor:
 def blended(labels: Tensor, found: Retrieval, network: Callable[[np.ndarray], Tensor]) -> Tensor:
     """`blend`, in place. At a memory w = 1 and the `network` has no say, so it is asked only for the other rows."""
     if len(found.between):
-        rows = sent(found.between)
+        rows = to_device(found.between)
         labels[rows] = blend(labels[rows], found.closeness[rows, None, None], network(found.between))
     return labels
 
@@ -62,7 +62,7 @@ class MemoryFunction:
             blank = NEIGHBOURS * description_size(self.index.size, *self.labels.shape[1:])
             return torch.cat([points.x, torch.zeros(len(points), blank)], dim=1)
         slots, distances = self.index.search(points, NEIGHBOURS)
-        neighbours = self.index.points(fetched(slots.flatten()), points.scaler).x.view(*slots.shape, -1)
+        neighbours = self.index.points(to_numpy(slots.flatten()), points.scaler).x.view(*slots.shape, -1)
         return self.described(points.x, neighbours - points.x[:, None], slots, distances)
 
     def described(self, x: Tensor, offsets: Tensor, slots: Tensor, distances: Tensor) -> Tensor:

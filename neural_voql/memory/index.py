@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_voql.devices import fetched, sent
-from neural_voql.experience.table import Table
+from neural_voql.devices import to_device, to_numpy
+from neural_voql.replay.table import Table
 from neural_voql.spaces import Points, Scaler
 from neural_voql.state import State, Stateful
 
@@ -69,7 +69,7 @@ class MemoryIndex(Stateful):
         if everything:
             new = points[self._lookup(points) < 0]
         else:
-            new = points[fetched(self.retrieve(points).distances > RADIUS)]
+            new = points[to_numpy(self.retrieve(points).distances > RADIUS)]
             new = new[_spread_out(new.x)]
         new = new[: self.cap - len(self)]
         for key, value in zip(new.keys.tolist(), new.raw, strict=True):
@@ -79,9 +79,9 @@ class MemoryIndex(Stateful):
     def retrieve(self, points: Points) -> Retrieval:
         if self._last is None or self._last[0] is not points:
             known = self._lookup(points)
-            slots, distances, between = sent(known), torch.zeros(len(points)), np.flatnonzero(known < 0)
+            slots, distances, between = to_device(known), torch.zeros(len(points)), np.flatnonzero(known < 0)
             if len(between):
-                found, rows = self.search(points[between], 1), sent(between)
+                found, rows = self.search(points[between], 1), to_device(between)
                 slots[rows], distances[rows] = found[0][:, 0], found[1][:, 0]
             self._last = points, Retrieval(slots, distances, between)
         return self._last[1]
@@ -91,10 +91,10 @@ class MemoryIndex(Stateful):
         slots, squares = torch.zeros(len(points), count, dtype=torch.int64), torch.full((len(points), count), torch.inf)
         if len(self):
             centred = self._centred(points.raw, points.scaler)
-            queries, scores = sent(centred), self._scores(centred, points.scaler)
+            queries, scores = to_device(centred), self._scores(centred, points.scaler)
             if count == 1:
                 tied = with_ties(scores, queries)  # NumPy finds the least several times faster than torch's CPU code.
-                nearest = (sent(fetched(tied).argmin(1)) if tied.is_cpu else tied.argmin(1))[:, None]
+                nearest = (to_device(to_numpy(tied).argmin(1)) if tied.is_cpu else tied.argmin(1))[:, None]
             else:
                 nearest = scores.topk(min(count, len(self)), largest=False).indices
             slots[:, : nearest.shape[1]] = nearest
@@ -130,17 +130,17 @@ class MemoryIndex(Stateful):
         if self._norms_gain is not scaler.gain:
             self._norms, self._norms_gain = torch.zeros(0), scaler.gain
         for start in range(len(self._norms), len(self), 256):
-            new = sent(self._centred(memories[start : start + 256], scaler))
+            new = to_device(self._centred(memories[start : start + 256], scaler))
             self._norms = torch.cat([self._norms, new.square().sum(1)])
         used = np.flatnonzero(queries.any(0))
         columns = used if len(used) * _SPARSE < self.size else slice(None)
-        stored = sent(self._centred(memories, scaler, columns))
-        return torch.addmm(self._norms, sent(queries[:, columns]), stored.T, alpha=-2)
+        stored = to_device(self._centred(memories, scaler, columns))
+        return torch.addmm(self._norms, to_device(queries[:, columns]), stored.T, alpha=-2)
 
 
 def _spread_out(x: Tensor) -> np.ndarray:
     """Rows of `x`, taken in order, that are over `RADIUS` from every row taken before."""
-    near = fetched(torch.cdist(x, x) <= RADIUS * x.shape[1] ** 0.5)
+    near = to_numpy(torch.cdist(x, x) <= RADIUS * x.shape[1] ** 0.5)
     taken = np.zeros(len(x), bool)
     for row in range(len(x)):
         taken[row] = not near[row, taken].any()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from neural_voql.devices import fetched
+from neural_voql.devices import to_numpy
 from neural_voql.memory.function import MemoryFunction, blend
 from neural_voql.memory.index import MemoryIndex
 from neural_voql.regression import NetworkFit, Regression, at
@@ -36,7 +36,7 @@ class MemoryOracle(Stateful):
 
     def __init__(self, index: MemoryIndex, network: NetworkFit, reads_neighbours: bool) -> None:
         self.index, self.network, self.reads_neighbours = index, network, reads_neighbours
-        outputs, actions = len(network.scale), network.choices.columns
+        outputs, actions = len(network.scale), network.action_spec.columns
         self.labels, self.pull, self.mass = (torch.zeros(0, outputs, actions) for _ in range(3))
         self.bound = torch.zeros(outputs)
         self.finite = False
@@ -91,7 +91,7 @@ class MemoryOracle(Stateful):
 
     def _network_at(self, slots: Tensor, like: Points) -> Tensor:
         function = self.function()
-        return function.bounded(function.inputs(self.index.points(fetched(slots), like.scaler)))
+        return function.bounded(function.inputs(self.index.points(to_numpy(slots), like.scaler)))
 
     def _sums(self, slots: Tensor, problem: Regression, terms: Tensor) -> Tensor:
         """Adds up each row's terms at its memory and its action's columns, in the shape of the labels."""

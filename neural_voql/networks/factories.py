@@ -10,8 +10,9 @@ from neural_voql.devices import HOST, working_on
 from neural_voql.errors import UsageError
 from neural_voql.networks.cnn import cnn
 from neural_voql.networks.grids import GridReader
+from neural_voql.networks.items import ItemReader, items
 from neural_voql.networks.mlp import mlp, smooth_mlp
-from neural_voql.spaces import Form, Grid
+from neural_voql.spaces import Grid, ObservationSpec
 from neural_voql.state import torch_seeded_by
 
 Factory = Callable[[tuple[int, ...]], nn.Module]
@@ -22,22 +23,32 @@ def linear(shape: tuple[int, ...]) -> nn.Module:
     return nn.Identity()
 
 
-TRUNKS: dict[str, Factory] = {"mlp": mlp, "cnn": cnn, "linear": linear}
+def constant(shape: tuple[int, ...]) -> nn.Module:
+    """One feature, which is the same everywhere."""
+    return _Constant()
 
 
-def grids_read_by(factory: object, form: Form) -> list[Grid]:
+class _Constant(nn.Module):
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return torch.ones_like(inputs[:, :1])
+
+
+TRUNKS: dict[str, Factory] = {"mlp": mlp, "cnn": cnn, "items": items, "linear": linear}
+
+
+def grids_read_by(factory: object, obs_spec: ObservationSpec) -> list[Grid]:
     """`cnn` reads the images, or else any grids. A user's network gets an image as such if it stands alone."""
     if factory is cnn:
-        if not form.grids:
+        if not obs_spec.grids:
             raise UsageError(
                 "cnn needs an image or a grid: an observation with 2 or 3 dimensions. Use mlp for this one."
             )
-        return form.images or list(form.grids)
-    alone = [grid for grid in form.images if grid.columns == slice(0, form.frame_size)]
-    return [] if factory in (mlp, smooth_mlp, linear) else alone
+        return obs_spec.images or list(obs_spec.grids)
+    alone = [grid for grid in obs_spec.images if grid.columns == slice(0, obs_spec.frame_size)]
+    return [] if factory in (mlp, smooth_mlp, linear, items, constant) else alone
 
 
-def build(factory: Factory, form: Form, rng: np.random.Generator) -> tuple[nn.Module, int]:
+def build(factory: Factory, obs_spec: ObservationSpec, rng: np.random.Generator) -> tuple[nn.Module, int]:
     """The module, which takes flat inputs and is in evaluation mode, and the number of features that it returns.
 
     It is built on the host, so that a seed gives the same weights for every device.
@@ -46,19 +57,23 @@ def build(factory: Factory, form: Form, rng: np.random.Generator) -> tuple[nn.Mo
         raise UsageError(
             f"The network must be a name or a factory, as in lambda shape: module, not a {type(factory).__name__}."
         )
-    grids = grids_read_by(factory, form)
+    grids = grids_read_by(factory, obs_spec)
     with working_on(HOST), torch_seeded_by(rng), torch.no_grad():
-        module = _reader(factory, form, grids) if grids else _made(factory, (form.size,))
-        return module, module.eval()(torch.zeros(2, form.size)).shape[1]
+        module: nn.Module
+        if factory is items and obs_spec.lists:
+            module = ItemReader(obs_spec)
+        else:
+            module = _reader(factory, obs_spec, grids) if grids else _made(factory, (obs_spec.size,))
+        return module, module.eval()(torch.zeros(2, obs_spec.size)).shape[1]
 
 
-def _reader(factory: Factory, form: Form, grids: list[Grid]) -> nn.Module:
+def _reader(factory: Factory, obs_spec: ObservationSpec, grids: list[Grid]) -> nn.Module:
     """A network that was written for vectors serves for an image too, which it gets flat."""
     try:
-        return GridReader(lambda shape: _made(factory, shape), form, grids)
+        return GridReader(lambda shape: _made(factory, shape), obs_spec, grids)
     except ValueError as error:
         try:
-            return _made(factory, (form.size,))
+            return _made(factory, (obs_spec.size,))
         except (ValueError, IndexError):
             raise error from None
 

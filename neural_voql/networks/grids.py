@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from neural_voql.networks.mlp import mlp
-from neural_voql.spaces import Form, Grid
+from neural_voql.spaces import Grid, ObservationSpec
 
 _WIDTH = 128
 _PICTURES = 128  # More at once would not fit the CPU's cache.
@@ -20,14 +20,13 @@ class GridReader(nn.Module):
 
     rest: Tensor
 
-    def __init__(self, factory: Callable[[tuple[int, ...]], nn.Module], form: Form, grids: list[Grid]) -> None:
+    def __init__(
+        self, factory: Callable[[tuple[int, ...]], nn.Module], obs_spec: ObservationSpec, grids: list[Grid]
+    ) -> None:
         super().__init__()
-        self.form, self.grids = form, grids
-        self.readers = nn.ModuleList(factory((grid.shape[0] * form.history, *grid.shape[1:])) for grid in grids)
-        rest = torch.ones(1, form.size, dtype=torch.bool)
-        for grid in grids:
-            self._frames(rest)[..., grid.columns] = False
-        self.register_buffer("rest", rest[0].nonzero()[:, 0], persistent=False)
+        self.obs_spec, self.grids = obs_spec, grids
+        self.readers = nn.ModuleList(factory((grid.shape[0] * obs_spec.history, *grid.shape[1:])) for grid in grids)
+        self.register_buffer("rest", obs_spec.outside(grids), persistent=False)
         self.others = mlp((len(self.rest),), _WIDTH // 2) if len(self.rest) else None
         self.join = nn.Sequential(nn.LazyLinear(_WIDTH), nn.ReLU()) if len(grids) > 1 or self.others else nn.Identity()
 
@@ -39,11 +38,8 @@ class GridReader(nn.Module):
     def _read(self, inputs: Tensor) -> Tensor:
         features = []
         for grid, reader in zip(self.grids, self.readers, strict=True):
-            images = self._frames(inputs)[..., grid.columns].unflatten(2, grid.stored_shape)
+            images = self.obs_spec.frames(inputs)[..., grid.columns].unflatten(2, grid.stored_shape)
             features.append(reader((images.movedim(4, 2) if grid.channels_last else images).flatten(1, 2).contiguous()))
         if self.others:
             features.append(self.others(inputs[:, self.rest]))
         return self.join(torch.cat(features, dim=1))
-
-    def _frames(self, inputs: Tensor) -> Tensor:
-        return inputs[:, : self.form.size - self.form.extra].unflatten(1, (self.form.history, -1))

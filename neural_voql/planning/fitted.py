@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_voql.devices import sent
+from neural_voql.devices import to_device
 from neural_voql.networks import build, mlp
 from neural_voql.planning.greedy import Greedy
 from neural_voql.planning.model import Model, guarded_step
 from neural_voql.planning.moves import Moves
 from neural_voql.planning.returns import lambda_returns
 from neural_voql.regression import NetworkFit, Regression, Training
-from neural_voql.spaces import Choices, Form
+from neural_voql.spaces import ActionSpec, ObservationSpec
 from neural_voql.state import Stateful, normal
 
 _WIDTH, _FREQUENCY = 64, 1.3
@@ -36,8 +36,8 @@ class FittedValues(Stateful):
 
     def __init__(self, size: int, moves: Moves, discount: float, rng: np.random.Generator) -> None:
         self.moves, self.discount, self.rng = moves, discount, rng
-        trunk, features = build(lambda shape: mlp(shape, _WIDTH, _FREQUENCY), Form(size), rng)
-        self.network = NetworkFit(trunk, features, 1, Choices((1,)), _TRAINING, rng)
+        trunk, features = build(lambda shape: mlp(shape, _WIDTH, _FREQUENCY), ObservationSpec(size), rng)
+        self.network = NetworkFit(trunk, features, 1, ActionSpec((1,)), _TRAINING, rng)
         paths = min(max(_CANDIDATES // len(moves.changes), _FEWEST_PATHS), _PATHS)
         self.ends, self.alive = torch.zeros(paths, size), torch.zeros(paths)
         shocks = normal(rng, _SHOCKS, size)
@@ -59,8 +59,8 @@ class FittedValues(Stateful):
 
     def _beginnings(self, starts: Tensor) -> Tensor:
         paths, size = self.ends.shape
-        fresh = starts[sent(self.rng.integers(len(starts), size=paths))] + _JITTER * normal(self.rng, paths, size)
-        carried = sent(self.rng.random(paths)) < _CARRIED * self.alive
+        fresh = starts[to_device(self.rng.integers(len(starts), size=paths))] + _JITTER * normal(self.rng, paths, size)
+        carried = to_device(self.rng.random(paths)) < _CARRIED * self.alive
         return torch.where(carried[:, None], self.ends, fresh)
 
     def _round(self, model: Model, first: Tensor, resolution: float) -> None:
@@ -82,5 +82,5 @@ class FittedValues(Stateful):
         alive = torch.cat([torch.ones(1, paths), continues.cumprod(0)])
         self.ends, self.alive = states[-1], alive[-1]
         weights, fitted = alive[:-1].clamp(min=_LEAST_WEIGHT).view(-1, 1), values[:-1].view(-1, 1)
-        problem = Regression.plain(returns.view(-1, 1), weights, fitted, torch.ones(1), sent([resolution]))
+        problem = Regression.plain(returns.view(-1, 1), weights, fitted, torch.ones(1), to_device([resolution]))
         self.network.fit(x, problem, _UPDATES)

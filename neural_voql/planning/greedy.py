@@ -36,12 +36,14 @@ class Greedy:
 
     def __call__(self, states: Tensor, forbidden: Tensor | None = None) -> Tensor:
         """The best moves. Each dimension is searched alone, so with several, their combination is checked too."""
-        moves, choices = self.improve(states, self.moves.first(len(states)), forbidden), self.moves.choices
-        if len(choices.sizes) + choices.dials == 1:
+        moves, action_spec = self.improve(states, self.moves.first(len(states)), forbidden), self.moves.action_spec
+        if len(action_spec.sizes) + action_spec.continuous_dims == 1:
             return moves
-        candidates = [moves, self.improve(states, moves, forbidden)] if len(choices.sizes) > 1 else [moves]
-        if choices.dials > 1:  # Dials that do the same job would together overshoot.
-            is_dial = torch.arange(self.moves.width) >= choices.columns
-            candidates += [torch.where(is_dial, moves / parts, moves) for parts in {1.4, 2, choices.dials}]
+        candidates = [moves, self.improve(states, moves, forbidden)] if len(action_spec.sizes) > 1 else [moves]
+        if action_spec.continuous_dims > 1:  # Dials that do the same job would together overshoot.
+            is_continuous = torch.arange(self.moves.width) >= action_spec.columns
+            candidates += [
+                torch.where(is_continuous, moves / parts, moves) for parts in {1.4, 2, action_spec.continuous_dims}
+            ]
         stacked = torch.stack(candidates, dim=1)
         return stacked[torch.arange(len(states)), self.scores(states, stacked).argmax(1)]

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from neural_voql.devices import current_device, sent
+from neural_voql.devices import current_device, to_device
 from neural_voql.regression.optimiser import Optimiser, Training
 from neural_voql.regression.problem import Regression
-from neural_voql.spaces import Choices
+from neural_voql.spaces import ActionSpec
 from neural_voql.state import State, Stateful, torch_seeded_by
 
 _ADVANTAGE_GAIN = 0.5  # Differences between actions are small, so they learn slower and jitter less.
@@ -34,15 +34,15 @@ class NetworkFit(Stateful):
         trunk: nn.Module,
         features: int,
         outputs: int,
-        choices: Choices,
+        action_spec: ActionSpec,
         training: Training,
         rng: np.random.Generator,
     ) -> None:
         self.trunk, self.training, self.rng = trunk.to(current_device()), training, rng
-        self.choices, self.shape = choices, (outputs, choices.columns + 1, features)
-        self.group_of = sent(choices.group_of)
-        self.shares = 1 / sent(choices.sizes)[self.group_of]  # Of each column, in its group's mean.
-        rows = outputs * (choices.columns + 1)
+        self.action_spec, self.shape = action_spec, (outputs, action_spec.columns + 1, features)
+        self.group_of = to_device(action_spec.group_of)
+        self.shares = 1 / to_device(action_spec.sizes)[self.group_of]  # Of each column, in its group's mean.
+        rows = outputs * (action_spec.columns + 1)
         self.parameters = [nn.Parameter(torch.zeros(rows, features)), nn.Parameter(torch.zeros(rows)), *_trained(trunk)]
         # The parameters become views of one vector, so that a step or an average is a single torch call.
         self.vector = parameters_to_vector(self.parameters).detach()
@@ -67,15 +67,16 @@ class NetworkFit(Stateful):
         self._rescale(problem, shares)
 
         size, rows = self.training.batch_size, len(problem.here)
-        order = sent(np.resize(self.rng.permutation(rows), updates * size))
+        order = to_device(np.resize(self.rng.permutation(rows), updates * size))
         targets = ((problem.targets - self.offset) / self.scale)[order]
         weights = (shares * problem.importance * (rows / size))[order]
         columns = (problem.here[order], self._mix(problem.actions[order]), targets, weights)
+        decay = self.training.weight_decay if problem.weight_decay is None else problem.weight_decay
         with torch_seeded_by(self.rng), torch.enable_grad():
             self.trunk.train()
             try:
                 for here, *minibatch in zip(*(column.split(size) for column in columns), strict=True):
-                    self._step(inputs.index_select(0, here), *minibatch)
+                    self._step(decay, inputs.index_select(0, here), *minibatch)
             finally:
                 self.trunk.eval()
         rate = max(min(_AVERAGE_RATE, 1 / min(_AVERAGED_SHARE * self.fits, self.training.averaged)), 1 / self.fits)
@@ -95,23 +96,21 @@ class NetworkFit(Stateful):
         vector_to_parameters(self.vector, self.parameters)
         self.predict = self._predictor(self.trunk, self.vector, self.offset)
 
-    def _step(self, x: Tensor, mix: Tensor, targets: Tensor, weights: Tensor) -> None:
+    def _step(self, decay: float, x: Tensor, mix: Tensor, targets: Tensor, weights: Tensor) -> None:
         raw = nn.functional.linear(self.trunk(x), *self.parameters[:2])
-        # The gradient of ½ Σ weight · error² is written out: recording it for autograd would cost as much as a layer.
-        errors = (raw.detach().view(len(x), *self.shape[:2]) * mix).sum(2).sub_(targets)
-        slope = (errors.mul_(weights)[:, :, None] * mix).flatten()
-        # Passing `slope` to autograd would import a second's worth of the compiler.
-        gradients = torch.autograd.grad(raw.flatten() @ slope, self.parameters, materialize_grads=True)
-        self.optimiser.step(self.vector, list(gradients), self.training.share(self.fits))
+        predictions = (raw.view(len(x), *self.shape[:2]) * mix).sum(2)
+        loss = (weights * (predictions - targets).square()).sum() / 2
+        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        self.optimiser.step(self.vector, list(gradients), self.training.share(self.fits), decay)
 
     def _mix(self, actions: Tensor) -> Tensor:
         """What each raw output adds to the value of each action: advantages are centred within their groups."""
-        taken = torch.zeros(len(actions), self.choices.columns).scatter_(1, actions, 1)
+        taken = torch.zeros(len(actions), self.action_spec.columns).scatter_(1, actions, 1)
         return torch.cat([(taken - self.shares) * _ADVANTAGE_GAIN, torch.ones(len(actions), 1)], dim=1)[:, None]
 
     def _by_column(self, raw: Tensor) -> Tensor:
         """The same mixing along the second axis, for each column, so that an action's value is its columns' mean."""
-        advantages, groups, group_of = raw[:, :-1], len(self.choices.sizes), self.group_of
+        advantages, groups, group_of = raw[:, :-1], len(self.action_spec.sizes), self.group_of
         means = raw.new_zeros(len(raw), groups, raw.shape[2]).index_add_(1, group_of, advantages * self.shares[:, None])
         return raw[:, -1:] + (advantages - means[:, group_of]) * (_ADVANTAGE_GAIN * groups)
 
@@ -137,7 +136,7 @@ class NetworkFit(Stateful):
         shape, bias = bias.shape, bias.flatten()
 
         def predict(inputs: Tensor) -> Tensor:
-            with torch.no_grad():
+            with torch.set_grad_enabled(inputs.requires_grad):
                 return nn.functional.linear(trunk(inputs), weight, bias).view(-1, *shape)
 
         return predict

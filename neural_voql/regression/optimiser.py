@@ -74,19 +74,19 @@ class Optimiser(Stateful):
             self._changes = self._layers(self._change)
             self._paces = torch.cat([torch.full((shape.numel(),), _pace(shape[1:].numel())) for shape in shapes])
 
-    def step(self, vector: Tensor, gradients: list[Tensor], share: float) -> None:
-        """With this share of the learning rate."""
+    def step(self, vector: Tensor, gradients: list[Tensor], share: float, decay: float) -> None:
+        """With this share of the learning rate, and this weight decay."""
         rate, self.count = self.training.learning_rate * share, self.count + 1
         if not self.training.rotates:
-            self._adamw(vector, gradients, rate)
+            self._adamw(vector, gradients, rate, decay)
             return
         self._follow(gradients)
         for index, axes in self.axes.items():
             gradients[index] = gradients[index].flatten(1) @ axes.basis
-        self._adamw(self._change.zero_(), gradients, rate)
+        self._adamw(self._change.zero_(), gradients, rate, decay)
         for index, axes in self.axes.items():
             self._changes[index].copy_(self._changes[index] @ axes.basis.T)
-        vector.add_(vector, alpha=-rate * self.training.weight_decay).addcmul_(self._change, self._paces)
+        vector.add_(vector, alpha=-rate * decay).addcmul_(self._change, self._paces)
 
     def state_dict(self) -> State:
         return super().state_dict() | {"axes": [axes.state_dict() for axes in self.axes.values()]}
@@ -108,7 +108,7 @@ class Optimiser(Stateful):
                 momenta[index].copy_(momenta[index] @ turn)
                 energies[index].copy_(energies[index] @ turn.square())
 
-    def _adamw(self, vector: Tensor, gradients: list[Tensor], rate: float) -> None:
+    def _adamw(self, vector: Tensor, gradients: list[Tensor], rate: float, decay: float) -> None:
         # Building one of torch's optimisers would import a second's worth of the compiler.
         adamw(
             [vector],
@@ -122,7 +122,7 @@ class Optimiser(Stateful):
             beta1=self.training.momentum,
             beta2=0.99,
             lr=rate,
-            weight_decay=self.training.weight_decay,
+            weight_decay=decay,
             eps=1e-8,
             maximize=False,
         )

@@ -20,6 +20,8 @@ class Regression:
     """How hard each output pulls on the features that all of them share."""
     resolution: Tensor
     """For each output, a spread of targets so small that it should not be magnified. Above zero."""
+    weight_decay: float | None = None
+    """In place of the oracle's own."""
 
     @property
     def shares(self) -> Tensor:

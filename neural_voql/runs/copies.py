@@ -107,6 +107,6 @@ def _random_policy(task: Task, seed: int) -> Policy:
     masks = Masks(task.observation_space, actions)
 
     def policy(observation: Any, info: dict[str, Any] | None = None) -> Any:
-        return actions.decode(actions.choices.random(rng, masks(observation, info, "")))
+        return actions.decode(actions.action_spec.random(rng, masks(observation, info, "")))
 
     return policy

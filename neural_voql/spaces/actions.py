@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from neural_voql.errors import UsageError
-from neural_voql.spaces.choices import Choices
+from neural_voql.spaces.action_spec import ActionSpec
 from neural_voql.spaces.limits import ACTION_CHOICES, require_within
 from neural_voql.spaces.parts import ABSENT, assemble, leaf_sizes, leaf_values, leaves
 from neural_voql.spaces.values import as_array
@@ -32,12 +32,12 @@ class Actions:
         self.counts = np.where(counts > 0, counts, bins).astype(np.int64)
         self.discrete = self.counts > 0
         self.shape = tuple(self.counts[self.discrete].tolist())
-        dials = len(counts) - len(self.shape)
+        continuous_dims = len(counts) - len(self.shape)
         mend = "Give a large Discrete as a MultiDiscrete of smaller ones, or use fewer dimensions."
-        require_within(sum(self.shape) + dials, ACTION_CHOICES, "The action space", "choices in all", mend)
+        require_within(sum(self.shape) + continuous_dims, ACTION_CHOICES, "The action space", "choices in all", mend)
         self.joint = len(self.shape) > 1 and math.prod(self.shape) <= _JOINT
-        self.choices = Choices((math.prod(self.shape),) if self.joint else self.shape, dials)
-        self._starts = np.array([group.start for group in self.choices.groups])
+        self.action_spec = ActionSpec((math.prod(self.shape),) if self.joint else self.shape, continuous_dims)
+        self._starts = np.array([group.start for group in self.action_spec.groups])
 
     def decode(self, action: Sequence[float]) -> Any:
         """The action as the environment defines it, in its own dtypes and shapes."""

@@ -14,8 +14,8 @@ from gymnasium import spaces
 from torch import Tensor
 
 from neural_voql.errors import UsageError
-from neural_voql.spaces.form import Form, Grid
 from neural_voql.spaces.limits import OBSERVATION_VALUES, require_within
+from neural_voql.spaces.observation_spec import Grid, ObservationSpec
 from neural_voql.spaces.parts import ABSENT, is_text, leaf_values, leaves
 from neural_voql.spaces.values import as_array
 
@@ -73,7 +73,7 @@ class Encoder:
         dtypes += [np.float32] * bool(tail)
         grids = {field.name: Grid.of(field.space, field.columns.start) for field in self.fields}
         bytes_ = [field.columns for field in self.fields if grids[field.name] and field.space.dtype in _BYTE_DTYPES]
-        self.form = Form(
+        self.obs_spec = ObservationSpec(
             ends[-1] + tail,
             np.dtype(np.float32) if isinstance(space, spaces.Discrete) else np.result_type(*dtypes),
             tuple(filter(None, grids.values())),
@@ -86,7 +86,7 @@ class Encoder:
             values = leaf_values(self.space, observation)
         except (ValueError, TypeError, IndexError, KeyError) as error:
             raise UsageError(f"The observation {when} does not fit {self.space}: {error!r}.") from error
-        frame = np.zeros(self.form.frame_size, self.form.frame_dtype)
+        frame = np.zeros(self.obs_spec.frame_size, self.obs_spec.frame_dtype)
         for field, value in zip(self.fields, values, strict=True):
             try:
                 if value is not ABSENT:
@@ -97,7 +97,7 @@ class Encoder:
 
     def bounds(self) -> np.ndarray:
         """The least and the greatest input that the space declares, in two rows."""
-        bounds = np.array([[-np.inf], [np.inf]]).repeat(self.form.size, axis=1)
+        bounds = np.array([[-np.inf], [np.inf]]).repeat(self.obs_spec.size, axis=1)
         for field in self.fields:
             is_box = isinstance(field.space, spaces.Box)
             bounds[:, field.columns] = (field.space.low.ravel(), field.space.high.ravel()) if is_box else [[0], [1]]

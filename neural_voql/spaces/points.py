@@ -5,15 +5,24 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from neural_voql.devices import fetched, sent
+from neural_voql.devices import to_device, to_numpy
 from neural_voql.spaces.scaling import Scaler, Unscaled
+
+_ACTION_GAIN, _ACTION_POWER = 1.5, 0.25
 
 
 def fingerprint(observation: np.ndarray) -> int:
     """A 64-bit key for an encoded observation, the same in every process."""
     return int.from_bytes(hashlib.sha256(observation.data).digest()[:8], "little", signed=True)
+
+
+def followed_by(x: Tensor, actions: Tensor) -> Tensor:
+    """The n × k inputs. The fewer an action's dimensions beside the observation's, the more they are magnified."""
+    gain = _ACTION_GAIN * (x.shape[1] / actions.shape[2]) ** _ACTION_POWER
+    return torch.cat([x[:, None].expand(-1, actions.shape[1], -1), gain * actions], dim=2).flatten(0, 1)
 
 
 class Points:
@@ -40,7 +49,7 @@ class Points:
     def standard(x: Tensor, imagined: bool = False) -> "Points":
         """Points from inputs that are standardised already. `imagined` ones repeat nothing, so they need no keys."""
         keys = np.zeros(len(x), np.int64) if imagined else None
-        points = Points(lambda rows: x[sent(rows)], np.arange(len(x)), Unscaled.of_size(x.shape[1]), keys)
+        points = Points(lambda rows: x[to_device(rows)], np.arange(len(x)), Unscaled.of_size(x.shape[1]), keys)
         points.x = x
         return points
 
@@ -50,6 +59,10 @@ class Points:
     def __getitem__(self, index: np.ndarray | slice) -> "Points":
         return Points(self._gather, self._rows[index], self.scaler, None if self._keys is None else self._keys[index])
 
+    def with_actions(self, actions: Tensor) -> "Points":
+        """Each of the n points followed by each of its continuous `actions`, of the shape (n, k, dimensions)."""
+        return Points.standard(followed_by(self.x, actions)) if actions.shape[2] else self
+
     @property
     def keys(self) -> np.ndarray:
         if self._keys is None:
@@ -58,7 +71,7 @@ class Points:
 
     @property
     def raw(self) -> np.ndarray:
-        return fetched(self._gather(self._rows))
+        return to_numpy(self._gather(self._rows))
 
     @cached_property
     def x(self) -> Tensor:

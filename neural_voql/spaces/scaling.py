@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from neural_voql.devices import sent
-from neural_voql.spaces.form import Form
+from neural_voql.devices import to_device
+from neural_voql.spaces.observation_spec import ObservationSpec
 from neural_voql.state import State, Stateful
 
 _SPREADS_IN_RANGE = 12
+_UNLIKE = 4
 _ROUNDING = 1e-14  # A spread this far below the mean is the rounding error of a constant.
 _CHUNK_VALUES = 2**21
 
@@ -20,8 +21,8 @@ class Scaler(Stateful):
 
     saved = ("mean", "gain")
 
-    def __init__(self, form: Form) -> None:
-        self.form, self.mean, self.gain = form, np.zeros(form.size), np.ones(form.size)
+    def __init__(self, obs_spec: ObservationSpec) -> None:
+        self.obs_spec, self.mean, self.gain = obs_spec, np.zeros(obs_spec.size), np.ones(obs_spec.size)
         self._cast: dict[type, list[Any]] = {}
 
     def __call__(self, raw: np.ndarray | Tensor) -> Tensor:
@@ -29,7 +30,7 @@ class Scaler(Stateful):
         mean, gain = self._terms(type(raw))
         x = (raw.to(mean.dtype) if isinstance(raw, Tensor) else raw) - mean  # torch subtracts from no bool.
         x *= gain
-        return sent(x).float()
+        return to_device(x).float()
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
@@ -43,6 +44,7 @@ class Scaler(Stateful):
         # A rare flag has a tiny standard deviation, and dividing by that would make it drown the other features.
         spread = np.maximum(std, extent / _SPREADS_IN_RANGE)
         self._share_within_channels(spread)
+        self._share_within_lists(mean, spread)
         varies = spread > _ROUNDING * np.abs(mean)
         if varies.any():
             # A feature that has not moved yet is guessed to be like the widest, which is exact for one-hot codes.
@@ -55,17 +57,29 @@ class Scaler(Stateful):
     def _terms(self, kind: type) -> list[Any]:
         """The mean and the gain, as arrays or as tensors. Images are many values, and need no double precision."""
         if kind not in self._cast:
-            dtype = np.float32 if self.form.frame_dtype.itemsize == 1 else np.float64
+            dtype = np.float32 if self.obs_spec.frame_dtype.itemsize == 1 else np.float64
             terms = [term.astype(dtype) for term in (self.mean, self.gain)]
-            self._cast[kind] = terms if kind is np.ndarray else [sent(term) for term in terms]
+            self._cast[kind] = terms if kind is np.ndarray else [to_device(term) for term in terms]
         return self._cast[kind]
 
     def _share_within_channels(self, spread: np.ndarray) -> None:
         """Give all the pixels of a channel their largest spread, so that an object looks the same anywhere."""
-        for frame in spread.reshape(self.form.history, -1):
-            for grid in self.form.images:
+        for frame in spread.reshape(self.obs_spec.history, -1):
+            for grid in self.obs_spec.images:
                 pixels = frame[grid.columns].reshape(grid.stored_shape)
                 pixels[:] = pixels.max(axis=(0, 1) if grid.channels_last else (1, 2), keepdims=True)
+
+    def _share_within_lists(self, mean: np.ndarray, spread: np.ndarray) -> None:
+        """Give the rows of a list one scale, as far as the data show them alike, so an item looks the same in any.
+
+        A row in other units keeps a scale near its own.
+        """
+        for frames in zip(*(part.reshape(self.obs_spec.history, -1) for part in (mean, spread)), strict=True):
+            for grid in self.obs_spec.lists:
+                means, spreads = (frame[grid.columns].reshape(grid.stored_shape[1:]) for frame in frames)
+                centre, shared = means.mean(0), np.sqrt(np.square(spreads).mean(0) + means.var(0))
+                reach = np.where(spreads > 0, _UNLIKE * spreads, np.inf)
+                means[:], spreads[:] = centre.clip(means - reach, means + reach), np.minimum(shared, reach)
 
 
 class Unscaled(Scaler):
@@ -74,7 +88,7 @@ class Unscaled(Scaler):
     @staticmethod
     @cache
     def of_size(size: int) -> "Unscaled":
-        return Unscaled(Form(size))
+        return Unscaled(ObservationSpec(size))
 
     def __call__(self, raw: np.ndarray | Tensor) -> Tensor:
-        return sent(raw)
+        return to_device(raw)

@@ -4,14 +4,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from neural_voql.agents.base import Decide, Trail
+from neural_voql.agents.base import Decide, TrajectorySample
 from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
 from neural_voql.agents.voql.episodic.learner import EpisodicLearner
 from neural_voql.agents.voql.settings import FLSVISettings, LSVIUCBSettings, VOQLSettings
-from neural_voql.agents.voql.values import ESTIMATES, OUTPUTS
+from neural_voql.agents.voql.values import ESTIMATES, TAGS
 from neural_voql.devices import working_on
 from neural_voql.errors import UsageError
-from neural_voql.spaces import Env, Senses, Sight, Task
+from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task
 
 
 class StepwiseEpisode(VOQLEpisode):
@@ -19,8 +19,8 @@ class StepwiseEpisode(VOQLEpisode):
 
     saved = (*VOQLEpisode.saved, "sigma", "total", "began")
 
-    def __init__(self, senses: Senses) -> None:
-        super().__init__(senses)
+    def __init__(self, preprocessor: Preprocessor) -> None:
+        super().__init__(preprocessor)
         self.sigma, self.total, self.began = 1.0, 0.0, -1
 
 
@@ -33,7 +33,7 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
     def __init__(self, env: Env | Task, **settings: Any) -> None:
         super().__init__(env, **settings)
         with working_on(self.device):
-            self.learner = EpisodicLearner(self.senses, self.settings, self.horizon, self.rng)
+            self.learner = EpisodicLearner(self.preprocessor, self.settings, self.horizon, self.rng)
         self.values: np.ndarray | None = None
         """The best guess, f₁, f₂ and f₋₂ of each action where one was last chosen, in the units of the rewards."""
         self._curves: dict[str, float] = {}
@@ -42,33 +42,37 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
         counts = {"fit/refits": self.learner.refits, "scale/return_bound": self.learner.returns.bound}
         return self._curves | counts | self._switching(self._threshold())
 
-    def _trail(self, most: int) -> Trail:
+    def _trajectory(self, most: int) -> TrajectorySample:
         """Repeats are merged as they arrive, so each distinct transition stands at its first time."""
         times, points, actions, widths = self.learner.first_visits(most)
-        return Trail(times, points.raw, np.array([self.senses.choices.vector([action]) for action in actions]), widths)
+        return TrajectorySample(
+            times, points.raw, np.array([self.preprocessor.action_spec.vector([action]) for action in actions]), widths
+        )
 
     def require_lanes(self, count: int) -> None:
         if count > 1:
             raise UsageError("With a horizon, each episode is fitted before the next begins. Use one environment.")
 
-    def _choose(self, sights: dict[StepwiseEpisode, Sight]) -> None:
-        ((episode, sight),) = sights.items()
+    def _choose(self, observations: dict[StepwiseEpisode, EncodedObservation]) -> None:
+        ((episode, encoded),) = observations.items()
         learner, h = self.learner, episode.length % self.horizon
         learner.require_room()
         if h == 0 and episode.began != episode.length:
             learner.begin_episode()
             episode.began, episode.total, episode.switched, self._best = episode.length, 0.0, False, None
-        found = learner.estimates_at(h, sight)
+        found = learner.estimates_at(h, encoded)
         peaks = found.values[0].max(1).tolist()
         guide = self._guide(episode, peaks, self._threshold())
-        episode.action = self.senses.choices.best(found.values[0, guide], self.rng)
-        episode.here, episode.sigma = learner.slot(sight), learner.sigma_bar(h, found, int(episode.action[0]))
+        episode.action = self.preprocessor.action_spec.best(found.values[0, guide], self.rng)
+        episode.here, episode.sigma = learner.slot(encoded), learner.sigma_bar(h, found, int(episode.action[0]))
         self.values = found.values[0] * learner.returns.bound
         if h == 0:
-            self._curves = {f"value/{OUTPUTS[k]}": peaks[k] * learner.returns.bound for k in range(ESTIMATES)}
+            self._curves = {f"value/{TAGS[k]}": peaks[k] * learner.returns.bound for k in range(ESTIMATES)}
             self._curves["weights/sigma"] = episode.sigma * learner.returns.bound
 
-    def _learn(self, episode: StepwiseEpisode, after: Sight, reward: float, terminated: bool, ended: bool) -> None:
+    def _learn(
+        self, episode: StepwiseEpisode, after: EncodedObservation, reward: float, terminated: bool, ended: bool
+    ) -> None:
         learner = self.learner
         episode.total += reward
         learner.returns.admit(reward, episode.total, self.steps)
@@ -76,12 +80,12 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
         h, action = (episode.length - 1) % self.horizon, int(episode.action[0])
         learner.add(h, episode.here, action, reward, learner.slot(after), not terminated, episode.sigma)
 
-    def _best_guess(self) -> Decide:
-        guess, choices, horizon = self.learner.best_guesses(), self.senses.choices, self.horizon
+    def _greedy_policy(self) -> Decide:
+        guess, action_spec, horizon = self.learner.best_guesses(), self.preprocessor.action_spec, self.horizon
 
-        def decide(sight: Sight, notes: dict[str, int]) -> list[float]:
+        def decide(encoded: EncodedObservation, notes: dict[str, int]) -> list[float]:
             notes["step"] = notes.get("step", -1) + 1
-            return choices.best(guess(notes["step"] % horizon, sight), forbidden=sight.forbidden)
+            return action_spec.best(guess(notes["step"] % horizon, encoded), forbidden=encoded.forbidden)
 
         return decide
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from neural_voql.bonuses import Bonus
-from neural_voql.devices import fetched, sent
+from neural_voql.devices import to_device, to_numpy
 from neural_voql.regression import Oracle, Regression, at
 from neural_voql.regression.linear import OnlineRidge
 from neural_voql.spaces import Points
@@ -88,16 +88,16 @@ class OracleFits(Stateful):
             rows = self.rng.choice(len(points), self.most, replace=False)
             points, actions, targets, weights = points[rows], actions[rows], targets[rows], weights[rows]
         self.oracle.admit(points, finite)
-        here, columns = torch.arange(len(points)), sent(actions)[:, None]
-        wanted, counted = (sent(part).float() for part in (targets, weights[:, WEIGHTING]))
-        fitted, importance = at(self.oracle.predict(points), here, columns), sent(_IMPORTANCE)
+        here, columns = torch.arange(len(points)), to_device(actions)[:, None]
+        wanted, counted = (to_device(part).float() for part in (targets, weights[:, WEIGHTING]))
+        fitted, importance = at(self.oracle.predict(points), here, columns), to_device(_IMPORTANCE)
         problem = Regression(here, columns, wanted, counted, fitted, importance, torch.full_like(importance, 1e-3))
         self.oracle.fit(points, problem, self.updates)
         self.oracle.network.require_finite()
 
     def predictor(self, frozen: bool) -> Callable[[Points], np.ndarray]:
         predict = self.oracle.snapshot() if frozen else self.oracle.predict
-        return lambda points: fetched(predict(points))
+        return lambda points: to_numpy(predict(points))
 
 
 class BonusWidths(Stateful):
@@ -112,11 +112,11 @@ class BonusWidths(Stateful):
         if self.linear:
             features, actions = self.linear.taken(points, actions)
             points = _as_points(features)
-        self.bonus.add(points, sent(actions), sent(weights / self.ridge).float())
+        self.bonus.add(points, to_device(actions), to_device(weights / self.ridge).float())
 
     def widths(self, points: Points) -> np.ndarray:
         shown = _as_points(self.linear.features(points).swapaxes(0, 1)) if self.linear else points
-        widths = fetched(self.bonus.width(shown))
+        widths = to_numpy(self.bonus.width(shown))
         return (
             widths.reshape(len(points), -1, *widths.shape[1:]).swapaxes(1, 2).reshape(len(points), 2, -1)
             / self.ridge**0.5
@@ -126,4 +126,4 @@ class BonusWidths(Stateful):
 def _as_points(features: np.ndarray) -> Points:
     """Scaled as standardised inputs are, which a linear bonus scales back."""
     size = features.shape[-1]
-    return Points.standard(sent(features.reshape(-1, size) * (size + 1) ** 0.5).float())
+    return Points.standard(to_device(features.reshape(-1, size) * (size + 1) ** 0.5).float())

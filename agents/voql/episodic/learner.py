@@ -11,10 +11,10 @@ from neural_voql.agents.voql.episodic.constants import Constants, largest_delta,
 from neural_voql.agents.voql.episodic.returns import ReturnRange
 from neural_voql.agents.voql.episodic.steps import linear_dimension, make_step
 from neural_voql.agents.voql.settings import VOQLSettings
-from neural_voql.agents.voql.values import BEST, ESTIMATES, F2, F_MINUS_2, with_bonuses
+from neural_voql.agents.voql.values import ESTIMATES, F2, F_MINUS_2, MEAN, with_bonuses
 from neural_voql.errors import UsageError
-from neural_voql.experience.sights import Sights
-from neural_voql.spaces import Points, Scaler, Senses, Sight, forbidden_at, masked
+from neural_voql.replay.observations import ObservationStore
+from neural_voql.spaces import EncodedObservation, Points, Preprocessor, Scaler, forbidden_at, masked
 from neural_voql.state import State, Stateful
 
 G = ESTIMATES
@@ -36,26 +36,48 @@ class Estimates:
 
 
 class EpisodicLearner(Stateful):
-    saved = ("sights", "scaler", "returns", "episode", "fitted_for", "refits", "stale", "scaled_at", "added", "noise")
+    saved = (
+        "observations",
+        "scaler",
+        "returns",
+        "episode",
+        "fitted_for",
+        "refits",
+        "stale",
+        "scaled_at",
+        "added",
+        "noise",
+    )
 
-    def __init__(self, senses: Senses, settings: VOQLSettings, horizon: int, rng: np.random.Generator) -> None:
-        if len(senses.choices.sizes) > 1:
+    def __init__(
+        self, preprocessor: Preprocessor, settings: VOQLSettings, horizon: int, rng: np.random.Generator
+    ) -> None:
+        if len(preprocessor.action_spec.sizes) > 1:
             raise UsageError("With a horizon, actions must have one dimension, or at most 32 combinations.")
-        self.settings, self.form, self.dimension = settings, senses.form, linear_dimension(senses, settings)
+        self.settings, self.obs_spec, self.dimension = (
+            settings,
+            preprocessor.obs_spec,
+            linear_dimension(preprocessor, settings),
+        )
         self.strict, self.horizon = settings.constants == "theory", horizon
         if self.strict:
             _require_covered(settings, self.dimension, horizon)
-        self.sights, self.scaler = Sights(senses.form, senses.choices.columns, room=0), Scaler(senses.form)
+        self.observations, self.scaler = (
+            ObservationStore(preprocessor.obs_spec, preprocessor.action_spec.columns, room=0),
+            Scaler(preprocessor.obs_spec),
+        )
         self.returns = ReturnRange(settings.return_bound, self.strict)
         self.episode = self.refits = self.scaled_at = self.added = 0
         self.fitted_for, self.stale, self.noise = 1, False, np.zeros(horizon)
         self.constants = self._constants()
-        self.steps = [make_step(senses, settings, horizon, self.constants.ridge, own) for own in rng.spawn(horizon)]
+        self.steps = [
+            make_step(preprocessor, settings, horizon, self.constants.ridge, own) for own in rng.spawn(horizon)
+        ]
 
     @property
     def finite(self) -> bool:
         """Whether sights repeat, so that each can be a memory. The first few are given the benefit of the doubt."""
-        return len(self.sights) <= min(self.settings.memories, _NEW_SHARE * self.added + _FIRST_SIGHTS)
+        return len(self.observations) <= min(self.settings.memories, _NEW_SHARE * self.added + _FIRST_SIGHTS)
 
     def begin_episode(self) -> None:
         """Lines 6 to 17: refit every step's functions, from the last step to the first."""
@@ -80,12 +102,12 @@ class EpisodicLearner(Stateful):
         values = with_bonuses(fits[:, :ESTIMATES].astype(np.float64), b1, b2, floor, ceiling=1)
         return Estimates(fits, widths, masked(values, forbidden))
 
-    def estimates_at(self, h: int, sight: Sight) -> Estimates:
-        point = Points.of(self.form.merged(sight.frames[None]), self.scaler)
-        size = min(self.dimension, self.form.size)
+    def estimates_at(self, h: int, encoded: EncodedObservation) -> Estimates:
+        point = Points.of(self.obs_spec.merged(encoded.frames[None]), self.scaler)
+        size = min(self.dimension, self.obs_spec.size)
         if self.strict and np.linalg.norm(point.raw.reshape(-1, size), axis=1).max() > 1 + 1e-6:
             raise UsageError("The theory needs features no longer than 1, and an observation is longer. Scale them.")
-        return self.estimates(h, point, forbidden_at([sight]))
+        return self.estimates(h, point, forbidden_at([encoded]))
 
     def sigma_bar(self, h: int, found: Estimates, action: int) -> float:
         """Lines 21 to 24, and Eq. 12: the σ̄ of the pair that is about to be taken. It never changes afterwards."""
@@ -100,8 +122,8 @@ class EpisodicLearner(Stateful):
         gap = values[F2] - values[F_MINUS_2]
         return float(eq.sigma_bar(variance, gap, widths[0], constants.alpha, constants.per_gap, constants.per_width)[0])
 
-    def slot(self, sight: Sight) -> int:
-        return self.sights.slot(sight, 0, _NEVER)
+    def slot(self, encoded: EncodedObservation) -> int:
+        return self.observations.slot(encoded, 0, _NEVER)
 
     def add(self, h: int, here: int, action: int, reward: float, after: int, continues: bool, sigma: float) -> None:
         step, weight = self.steps[h], sigma**-2
@@ -112,16 +134,16 @@ class EpisodicLearner(Stateful):
         self.added += 1
 
     def require_room(self) -> None:
-        frames, settings = self.sights.frames, self.settings
+        frames, settings = self.observations.frames, self.settings
         if len(frames) >= min(settings.capacity, settings.storage * 2**30 / frames.row_bytes):
             raise UsageError(
                 "With a horizon all data is kept, and it is full. Raise capacity and storage in config.toml."
             )
 
-    def best_guesses(self) -> Callable[[int, Sight], np.ndarray]:
+    def best_guesses(self) -> Callable[[int, EncodedObservation], np.ndarray]:
         """The bonus-free values of each action at a step, which later fits leave alone."""
         predictors, scaler = [step.fits.predictor(frozen=True) for step in self.steps], copy.copy(self.scaler)
-        return lambda h, sight: predictors[h](Points.of(self.form.merged(sight.frames[None]), scaler))[0, BEST]
+        return lambda h, encoded: predictors[h](Points.of(self.obs_spec.merged(encoded.frames[None]), scaler))[0, MEAN]
 
     def first_visits(self, most: int) -> tuple[np.ndarray, Points, np.ndarray, np.ndarray]:
         """The times, points, actions and widths of at most this many distinct transitions, in order."""
@@ -152,7 +174,7 @@ class EpisodicLearner(Stateful):
         targets, self.noise[h] = np.zeros((len(here), G + 1)), self.settings.weighted * ledger.reward_noise() / bound
         if h + 1 < self.horizon:
             slots, places = np.unique(after, return_inverse=True)
-            found = self.estimates(h + 1, self._points(slots), self.sights.forbidden(slots))
+            found = self.estimates(h + 1, self._points(slots), self.observations.forbidden(slots))
             targets[:, :G] = found.values.max(2)[places] * continues[:, None]
         targets[:, G] = ledger.table["squares"] / weights[:, 1] / bound**2 + targets[:, F2] * (
             2 * plain + targets[:, F2]
@@ -162,7 +184,7 @@ class EpisodicLearner(Stateful):
         self.steps[h].fits.fit(self._points(here), actions, targets, weights, self.finite)
 
     def _points(self, slots: np.ndarray) -> Points:
-        return self.sights.points(slots, self.scaler)
+        return self.observations.points(slots, self.scaler)
 
     def _constants(self) -> Constants:
         settings = self.settings
@@ -173,7 +195,7 @@ class EpisodicLearner(Stateful):
 
     def _restandardise(self) -> None:
         """A network's inputs are standardised again as the data doubles, and its bonus is rebuilt on the new ones."""
-        self.scaler.fit(self.sights.sample())
+        self.scaler.fit(self.observations.sample())
         self.scaled_at = self.added
         for step in self.steps:
             if step.bonus and len(step.ledger):

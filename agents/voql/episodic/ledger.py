@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neural_voql.experience.table import Table
+from neural_voql.replay.table import Table
 from neural_voql.state import State, Stateful
 
 _ROUNDING = 1e-9

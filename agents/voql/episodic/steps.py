@@ -11,7 +11,7 @@ from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.bonuses import Layout, Sensitivity, make_bonus
 from neural_voql.classes import Shape, bonus_for, default_trunk, make_oracle, trunk_factory
 from neural_voql.errors import UsageError
-from neural_voql.spaces import Points, Senses
+from neural_voql.spaces import Points, Preprocessor
 from neural_voql.spaces.limits import require_within
 from neural_voql.state import Stateful
 
@@ -47,42 +47,48 @@ class Step(Stateful):
         return not self.lazy or self.lazy.version() != before
 
 
-def linear_dimension(senses: Senses, settings: VOQLSettings) -> int:
+def linear_dimension(preprocessor: Preprocessor, settings: VOQLSettings) -> int:
     """The number of weights of each step's function if the class is linear, and otherwise 0."""
-    size, actions = senses.form.size, senses.choices.columns
-    is_table = senses.encode.count() == size <= _AUTOMATIC_TABLE
+    size, actions = preprocessor.obs_spec.size, preprocessor.action_spec.columns
+    is_table = preprocessor.encode.count() == size <= _AUTOMATIC_TABLE
     if not (settings.network == "linear" or (settings.network == "auto" and (is_table or settings.action_features))):
         if settings.action_features:
             raise UsageError("action_features are the features of a linear class. Set network='linear'.")
         return 0
     if not settings.action_features:
         return size * actions
-    shape = senses.encode.space.shape
+    shape = preprocessor.encode.space.shape
     if not shape or len(shape) != 2 or shape[0] != actions or settings.history > 1:
         raise UsageError(f"action_features needs observations of the shape ({actions}, d), and no history.")
     return shape[1]
 
 
-def make_step(senses: Senses, settings: VOQLSettings, horizon: int, ridge: float, rng: np.random.Generator) -> Step:
-    form, actions, dimension = senses.form, senses.choices.columns, linear_dimension(senses, settings)
+def make_step(
+    preprocessor: Preprocessor, settings: VOQLSettings, horizon: int, ridge: float, rng: np.random.Generator
+) -> Step:
+    obs_spec, actions, dimension = (
+        preprocessor.obs_spec,
+        preprocessor.action_spec.columns,
+        linear_dimension(preprocessor, settings),
+    )
     network = "mcnn" if settings.network == "auto" and not dimension else settings.network
-    factory = trunk_factory(network, settings.trunk, default_trunk(form))
+    factory = trunk_factory(network, settings.trunk, default_trunk(obs_spec))
     bonus = make_bonus(settings.bonus, lazy=True)
     lazy = bonus if isinstance(bonus, Sensitivity) and bonus.lazy else None
     if dimension:
-        size, blocks = (dimension, 1) if settings.action_features else (form.size, actions)
+        size, blocks = (dimension, 1) if settings.action_features else (obs_spec.size, actions)
         require_within(
             2 * horizon * blocks * size**2, _MATRIX_VALUES, "The linear class", "matrix entries", "Use mcnn."
         )
-        linear = LinearClass(form.size, actions, settings.action_features, ridge)
+        linear = LinearClass(obs_spec.size, actions, settings.action_features, ridge)
         if settings.bonus in ("auto", "elliptical"):
             return Step(Ledger(), linear, None)
         bonus.start(Layout(size, blocks, weightings=2, linear=True), int(rng.integers(2**63)))
         return Step(Ledger(), linear, BonusWidths(bonus, ridge, linear), lazy)
-    shape = Shape(form, len(WEIGHTING), senses.choices)
-    training = recipe(settings, shape.form).training
+    shape = Shape(obs_spec, len(WEIGHTING), preprocessor.action_spec)
+    training = recipe(settings, shape.obs_spec).training
     oracle = make_oracle(network, factory, settings.memories, shape, training, rng)
     bonus = lazy or bonus_for(oracle, bonus)  # A memory's own count would change at every visit.
-    bonus.start(Layout(form.size, actions, weightings=2), int(rng.integers(2**63)))
+    bonus.start(Layout(obs_spec.size, actions, weightings=2), int(rng.integers(2**63)))
     fits = OracleFits(oracle, settings.updates, settings.batch_size, rng)
     return Step(Ledger(), fits, BonusWidths(bonus, ridge, None), lazy)

@@ -18,7 +18,7 @@ from neural_voql.agents.voql.stationary import StationaryVOQL
 from neural_voql.devices import HOST, working_on
 from neural_voql.errors import UsageError
 from neural_voql.experiments.exports.guesses import guess_of
-from neural_voql.experiments.exports.ports import ActionPorts, ObservationPorts, Port
+from neural_voql.experiments.exports.ports import ActionPorts, ObservationPorts, TensorSpec
 from neural_voql.imports import extra
 from neural_voql.runs.files import write_output
 from neural_voql.runs.folder import load
@@ -27,8 +27,8 @@ from neural_voql.runs.folder import load
 @dataclass(frozen=True)
 class Export:
     path: Path
-    inputs: list[Port]
-    outputs: list[Port]
+    inputs: list[TensorSpec]
+    outputs: list[TensorSpec]
 
     def __str__(self) -> str:
         ports = [f"  in   {port}" for port in self.inputs] + [f"  out  {port}" for port in self.outputs]
@@ -40,17 +40,17 @@ class _Policy(nn.Module):
 
     def __init__(self, agent: StationaryVOQL | EpisodicVOQL) -> None:
         super().__init__()
-        self.encode, self.choose = ObservationPorts(agent.senses.encode), ActionPorts(agent.senses.actions)
+        self.encode, self.choose = ObservationPorts(agent.preprocessor.encode), ActionPorts(agent.preprocessor.actions)
         self.ports, self.discount = list(self.encode.ports), agent.settings.discount
         if isinstance(agent, EpisodicVOQL):
             self.guesses = [guess_of(step.fits, agent.learner.scaler) for step in agent.learner.steps]
-            self.ports.append(Port("step", (), np.dtype(np.int64)))
+            self.ports.append(TensorSpec("step", (), np.dtype(np.int64)))
         else:
-            self.guesses = [guess_of(agent.learner.oracle, agent.learner.experience.scaler)]
+            self.guesses = [guess_of(agent.learner.oracle, agent.learner.replay.scaler)]
             if agent.learner.avoids_loops:
-                self.ports.append(Port("taken", (agent.senses.choices.columns,), np.dtype(np.int64)))
-        key = agent.senses.masks.key
-        fields = [field.name.startswith(f"observation[{key!r}]") for field in agent.senses.encode.fields]
+                self.ports.append(TensorSpec("taken", (agent.preprocessor.action_spec.columns,), np.dtype(np.int64)))
+        key = agent.preprocessor.masks.key
+        fields = [field.name.startswith(f"observation[{key!r}]") for field in agent.preprocessor.encode.fields]
         self.mask_ports = list(compress(self.encode.ports, fields)) if key else []
         """Those of the observation's parts that make up the mask."""
         if agent.mask_source:
@@ -67,7 +67,7 @@ class _Policy(nn.Module):
         if "action_mask" in given:
             values = values.masked_fill(self.choose.forbidden(given["action_mask"]), -torch.inf)
         elif self.mask_ports:
-            history = self.encode.form.history
+            history = self.encode.obs_spec.history
             newest = [given[port.name].reshape(raw.shape[0], history, -1)[:, 0].long() for port in self.mask_ports]
             values = values.masked_fill(self.choose.forbidden(torch.cat(newest, dim=1)), -torch.inf)
         return self.choose(values)

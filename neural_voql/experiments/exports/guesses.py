@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from neural_voql.agents.voql.episodic.functions import LinearClass, OracleFits
-from neural_voql.agents.voql.values import BEST
+from neural_voql.agents.voql.values import MEAN
 from neural_voql.memory.function import MemoryFunction, blend
 from neural_voql.memory.index import closeness_at, with_ties
 from neural_voql.memory.optional import OptionalMemory
@@ -28,11 +28,11 @@ def guess_of(fit: object, scaler: Scaler) -> Guess:
             return guess_of(fit.memory if fit.tabulates else fit.plain, scaler)
         case NeuralOracle():
             network, standardise = fit.network.snapshot(), _standardiser(scaler.mean, scaler)
-            return lambda raw: network(standardise(raw))[:, BEST]
+            return lambda raw: network(standardise(raw))[:, MEAN]
         case MemoryOracle():
             return _remembered(fit.snapshot(), scaler)
     assert isinstance(fit, LinearClass)
-    theta, rows = torch.tensor(fit.theta[:, :, BEST].T), fit.rows
+    theta, rows = torch.tensor(fit.theta[:, :, MEAN].T), fit.rows
     return lambda raw: (raw.unflatten(1, (rows, -1)) @ theta).flatten(1)
 
 
@@ -42,7 +42,7 @@ def _standardiser(origin: np.ndarray, scaler: Scaler) -> Callable[[Tensor], Tens
 
 
 def _remembered(function: MemoryFunction, scaler: Scaler) -> Guess:
-    stored, labels = function.index.table["value"], function.labels[:, BEST].clone()
+    stored, labels = function.index.table["value"], function.labels[:, MEAN].clone()
     if not len(stored):
         return lambda raw: raw.new_zeros(raw.shape[0], labels.shape[1]).float()
     standardise, centre = _standardiser(scaler.mean, scaler), _standardiser(stored[0], scaler)
@@ -57,7 +57,7 @@ def _remembered(function: MemoryFunction, scaler: Scaler) -> Guess:
         slots = nearest if count == 1 else scores.topk(found, largest=False).indices[:, ranks % found]
         offsets = memories[slots] - queries[:, None]
         distances = offsets.square().mean(2).sqrt().masked_fill(ranks >= found, torch.inf)
-        network = function.bounded(x if count == 1 else function.described(x, offsets, slots, distances))[:, BEST]
+        network = function.bounded(x if count == 1 else function.described(x, offsets, slots, distances))[:, MEAN]
         label, distance = labels[nearest[:, 0]], distances[:, :1]
         return torch.where(distance == 0, label, blend(label, closeness_at(distance), network))
 

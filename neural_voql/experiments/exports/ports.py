@@ -16,7 +16,7 @@ from neural_voql.spaces.parts import is_text, leaves
 
 
 @dataclass(frozen=True)
-class Port:
+class TensorSpec:
     """Its values have one more axis in front, for the batch."""
 
     name: str
@@ -39,24 +39,24 @@ def _names(space: spaces.Space, kind: str) -> list[str]:
 
 
 class ObservationPorts:
-    """`Encoder` and `Form.merged`, on a batch of tensors. Text comes hashed, since ONNX cannot hash it."""
+    """`Encoder` and `ObservationSpec.merged`, on a batch of tensors. Text comes hashed, since ONNX cannot hash it."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self.fields, self.form, self.ports = encoder.fields, encoder.form, []
-        history = (self.form.history,) if self.form.history > 1 else ()
+        self.fields, self.obs_spec, self.ports = encoder.fields, encoder.obs_spec, []
+        history = (self.obs_spec.history,) if self.obs_spec.history > 1 else ()
         for field, name in zip(self.fields, _names(encoder.space, "observation"), strict=True):
             flags = (field.columns.stop - field.columns.start,), np.dtype(np.uint8)
             shape, dtype = flags if is_text(field.space) else (field.space.shape, field.space.dtype)
-            self.ports.append(Port(name, (*history, *shape), dtype))
+            self.ports.append(TensorSpec(name, (*history, *shape), dtype))
 
     def __call__(self, parts: list[Tensor]) -> Tensor:
         columns = [self._columns(field.space, part) for field, part in zip(self.fields, parts, strict=True)]
         frames = torch.cat(columns, dim=2)
-        changes = [frames[:, :-1] - frames[:, 1:]] if self.form.history > 1 else []
+        changes = [frames[:, :-1] - frames[:, 1:]] if self.obs_spec.history > 1 else []
         return torch.cat([frames[:, :1], *changes], dim=1).flatten(1)
 
     def _columns(self, space: Any, part: Tensor) -> Tensor:
-        values = part.double().reshape(part.shape[0], self.form.history, -1)
+        values = part.double().reshape(part.shape[0], self.obs_spec.history, -1)
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             return values
         counts = value_counts(space).tolist()
@@ -68,16 +68,17 @@ class ObservationPorts:
 
 
 class ActionPorts:
-    """`Choices.best` and `Actions.decode`, as tables with a row for each column."""
+    """`ActionSpec.best` and `Actions.decode`, as tables with a row for each column."""
 
     def __init__(self, actions: Actions) -> None:
-        self.actions, choices = actions, actions.choices
+        self.actions, action_spec = actions, actions.action_spec
         found = zip(_names(actions.space, "action"), actions.leaves, strict=True)
-        self.ports = [Port(name, leaf.shape or (), np.dtype(leaf.dtype)) for name, leaf in found]
-        self.mask = Port("action_mask", (sum(actions.shape),), np.dtype(np.int8))
-        firsts = [group.start for group in choices.groups]
+        self.ports = [TensorSpec(name, leaf.shape or (), np.dtype(leaf.dtype)) for name, leaf in found]
+        self.mask = TensorSpec("action_mask", (sum(actions.shape),), np.dtype(np.int8))
+        firsts = [group.start for group in action_spec.groups]
         rows = [
-            [*firsts[:group], column, *firsts[group + 1 :]] for column, group in enumerate(choices.group_of.tolist())
+            [*firsts[:group], column, *firsts[group + 1 :]]
+            for column, group in enumerate(action_spec.group_of.tolist())
         ]
         self.numbers = torch.tensor(np.array([actions.numbers(row) for row in rows]))
 
@@ -90,7 +91,7 @@ class ActionPorts:
         return mask.long()[:, torch.tensor(flags)].amin(2) == 0
 
     def __call__(self, values: Tensor) -> tuple[Tensor, ...]:
-        best = [group.start + values[:, group].argmax(1) for group in self.actions.choices.groups]
+        best = [group.start + values[:, group].argmax(1) for group in self.actions.action_spec.groups]
         if self.actions.joint:
             numbers = self.numbers[best[0]]
         else:

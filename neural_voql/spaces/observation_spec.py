@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from gymnasium import spaces
+from torch import Tensor
 
 from neural_voql.devices import Array, torch_dtype
 
@@ -51,7 +53,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Form:
+class ObservationSpec:
     """A frame is one flat observation. An input is the latest of `history` frames, then each one's change."""
 
     frame_size: int
@@ -72,6 +74,11 @@ class Form:
         return [grid for grid in self.grids if grid.is_image]
 
     @property
+    def lists(self) -> list[Grid]:
+        """The tables that are no images. Each row may be one of several like items."""
+        return [grid for grid in self.grids if not grid.is_image and grid.stored_shape[0] == 1 < grid.stored_shape[1]]
+
+    @property
     def dtype(self) -> np.dtype:
         return self.frame_dtype if self.history == 1 else np.result_type(self.frame_dtype, np.float32)
 
@@ -89,6 +96,17 @@ class Form:
         merged[:, 1:] = merged[:, :-1] - merged[:, 1:]
         return merged.reshape(len(frames), self.history * self.frame_size)
 
-    def followed_by(self, extra: int) -> "Form":
+    def frames(self, inputs: Tensor) -> Tensor:
+        """A view of the shape (n, history, frame size), without the `extra` values."""
+        return inputs[:, : self.size - self.extra].unflatten(1, (self.history, -1))
+
+    def outside(self, grids: list[Grid]) -> Tensor:
+        """The positions in an input that belong to none of these grids."""
+        rest = torch.ones(1, self.size, dtype=torch.bool)
+        for grid in grids:
+            self.frames(rest)[..., grid.columns] = False
+        return rest[0].nonzero()[:, 0]
+
+    def followed_by(self, extra: int) -> "ObservationSpec":
         """Standardised inputs with `extra` more values."""
         return replace(self, frame_dtype=np.dtype(np.float32), byte_runs=(), extra=extra)

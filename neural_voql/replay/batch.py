@@ -26,7 +26,7 @@ class Segments:
     follows: Tensor
     """Whether a transition carries on from the one before it in the segment."""
     steps: Tensor
-    """For how many steps of the environment the action was held."""
+    """The steps of the environment that each transition spans."""
 
 
 @dataclass(frozen=True)
@@ -40,28 +40,3 @@ class Transitions:
     continues: Tensor
     stands_for: Tensor
     """How many stored transitions each one represents."""
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Distinct pairs of an observation and an action, each with every outcome that it has had."""
-
-    points: Points
-    forbidden: np.ndarray | None
-    numbers: np.ndarray
-    """The pairs' numbers in the tally."""
-    here: Tensor
-    actions: Tensor
-    visits: Tensor
-    # The rest have one entry for each outcome.
-    pair: Tensor
-    share: Tensor
-    """The outcome's share of its pair's visits."""
-    rewards: Tensor
-    reward_variance: Tensor
-    after: Tensor
-    continues: Tensor
-
-    def average(self, values: Tensor) -> Tensor:
-        """Each pair's mean of `values`, which has the shape (outcomes, k)."""
-        return values.new_zeros(len(self.here), values.shape[1]).index_add_(0, self.pair, values * self.share[:, None])

@@ -3,36 +3,42 @@
 import numpy as np
 import torch
 
-from neural_voql.devices import sent
+from neural_voql.devices import to_device
 from neural_voql.errors import UsageError
-from neural_voql.experience.batch import Pairs, Segments, Transitions
-from neural_voql.experience.sights import Sights
-from neural_voql.experience.table import Table
-from neural_voql.experience.tally import Tally
-from neural_voql.spaces import Choices, Form, Points, Scaler, Sight
+from neural_voql.replay.batch import Segments, Transitions
+from neural_voql.replay.counts import TransitionCounts
+from neural_voql.replay.observations import ObservationStore
+from neural_voql.replay.table import Table
+from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Points, Scaler
 from neural_voql.state import Stateful
 
-TALLY_LIMIT = 2**15
+COUNTED_OUTCOMES = 2**15
 _REPEATED_SHARE = 0.25
 _LEAST_FRAMES = 256
+_CHUNK_VALUES = 2**22
 
 
-class Experience(Stateful):
+class ReplayBuffer(Stateful):
     """Holds the latest `capacity` transitions, or as many as it had when its frames came to fill `storage` GiB.
 
     The column `sigma` is the learner's note of each row's noise. `gap` is how far back the episode's previous
     transition lies, or 0: several environments take turns, so a sight waits for up to `delay` rows before its own.
     """
 
-    saved = ("sights", "rows", "tally", "scaler", "added", "capacity", "delay")
+    saved = ("observations", "rows", "counts", "scaler", "added", "capacity", "delay")
 
-    def __init__(self, form: Form, choices: Choices, capacity: int, storage: float) -> None:
-        self.form, self.capacity, self.added, self.delay = form, capacity, 0, 0
-        self.sights = Sights(form, choices.columns, room=int(storage * 2**30))
-        self.most_frames = int(storage * 2**30 / self.sights.frames.row_bytes)
+    def __init__(self, obs_spec: ObservationSpec, action_spec: ActionSpec, capacity: int, storage: float) -> None:
+        self.obs_spec, self.capacity, self.added, self.delay = obs_spec, capacity, 0, 0
+        self.observations = ObservationStore(obs_spec, action_spec.columns, room=int(storage * 2**30))
+        self.most_frames = int(storage * 2**30 / self.observations.frames.row_bytes)
         if self.most_frames < _LEAST_FRAMES:
             raise UsageError(f"A storage of {storage} GiB holds under {_LEAST_FRAMES} observations. Raise it.")
-        action = np.dtype((np.float32 if choices.dials else np.int64, (len(choices.sizes) + choices.dials,)))
+        action = np.dtype(
+            (
+                np.float32 if action_spec.continuous_dims else np.int64,
+                (len(action_spec.sizes) + action_spec.continuous_dims,),
+            )
+        )
         self.rows = Table(
             here=np.int64,
             action=action,
@@ -43,26 +49,24 @@ class Experience(Stateful):
             steps=np.int32,
             sigma=np.float32,
         )
-        self.tally = Tally(TALLY_LIMIT, action)
-        self.tally.open = not choices.dials
-        self.scaler = Scaler(form)
+        self.counts = TransitionCounts(COUNTED_OUTCOMES, action)
+        self.counts.open = not action_spec.continuous_dims
+        self.scaler = Scaler(obs_spec)
 
-    def seen(self, sights: list[Sight]) -> Points:
-        return Points.of(self.form.merged(np.array([sight.frames for sight in sights])), self.scaler)
+    def seen(self, observations: list[EncodedObservation]) -> Points:
+        return Points.of(self.obs_spec.merged(np.array([encoded.frames for encoded in observations])), self.scaler)
 
-    def slot(self, sight: Sight) -> int:
+    def slot(self, encoded: EncodedObservation) -> int:
         """Store a sight for the coming transition."""
-        return self.sights.slot(sight, self.added, self.capacity + self.delay)
+        return self.observations.slot(encoded, self.added, self.capacity + self.delay)
 
     def points(self, slots: np.ndarray) -> Points:
-        return self.sights.points(slots, self.scaler)
+        return self.observations.points(slots, self.scaler)
 
-    def add(
-        self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int, steps: int = 1
-    ) -> None:
-        """The action was held for `steps`, and `reward` is their sum."""
+    def add(self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int) -> None:
+        """`here` and `after` are slots."""
         follows = 0 < gap <= len(self.rows) and self.rows["after"][(self.added - gap) % self.capacity] == here
-        self.delay = max(self.delay, self.added - int(self.sights.links.table["step"][here]))
+        self.delay = max(self.delay, self.added - int(self.observations.links.table["step"][here]))
         self.rows.put(
             self.added % self.capacity,
             here=here,
@@ -71,33 +75,29 @@ class Experience(Stateful):
             after=after,
             continues=not terminated,
             gap=gap * follows,
-            steps=steps,
+            steps=1,
             sigma=0,
         )
         self.added += 1
-        if len(self.sights.frames) >= self.most_frames:
+        if len(self.observations.frames) >= self.most_frames:
             self.capacity = min(self.capacity, self.added)
-        self.tally.open &= not self.sights.links.recycled  # A reused slot would change what old counts refer to.
-        self.tally.add(here, action, reward, after, not terminated)
+        self.counts.open &= not self.observations.links.recycled  # A reused slot would change what old counts refer to.
+        self.counts.add(here, action, reward, after, not terminated)
 
     @property
     def repeats(self) -> bool:
         """Whether so many transitions are exact repeats that the task is best treated as finite."""
-        return self.tally.open and len(self.tally.outcomes) <= (1 - _REPEATED_SHARE) * self.added
+        return self.counts.open and len(self.counts.outcomes) <= (1 - _REPEATED_SHARE) * self.added
 
     def restandardise(self) -> None:
-        self.scaler.fit(self.sights.sample())
+        self.scaler.fit(self.observations.sample())
 
     def rows_since(self, step: int) -> np.ndarray:
         return np.arange(max(step, self.added - self.capacity), self.added) % self.capacity
 
-    def beginnings(self) -> np.ndarray:
-        """For each row, the row at which its episode begins, as far as that is stored."""
-        rows = np.arange(len(self.rows))
-        earlier = (rows - self.rows["gap"] * self._follows(rows)) % len(rows)
-        while (earlier[earlier] != earlier).any():
-            earlier = earlier[earlier]
-        return earlier
+    def in_chunks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Rows or slots, cut so that the inputs of each piece fit in memory."""
+        return np.array_split(rows, len(rows) * max(self.obs_spec.size, 2**10) // _CHUNK_VALUES + 1)
 
     def spaced(self, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The numbers, slots and actions of at most this many stored transitions, evenly spaced and in order."""
@@ -114,11 +114,11 @@ class Experience(Stateful):
         rows = np.full((length, count), ends % stored)
         for t in range(length - 1, 0, -1):
             rows[t - 1] = (rows[t] - np.maximum(gaps[rows[t]], 1)) % stored
-        follows = sent(self._follows(rows))
+        follows = to_device(self._follows(rows))
         slots, (here, after) = _compact(self.rows["here"][rows], self.rows["after"][rows])
         action, reward, continues = self._columns(rows)
-        points, forbidden = self.points(slots), self.sights.forbidden(slots)
-        steps = sent(self.rows["steps"][rows])
+        points, forbidden = self.points(slots), self.observations.forbidden(slots)
+        steps = to_device(self.rows["steps"][rows])
         return Segments(points, forbidden, rows, here, action, reward, after, continues, follows, steps)
 
     def transitions(self, rng: np.random.Generator, most: int, newest: int) -> Transitions:
@@ -136,37 +136,10 @@ class Experience(Stateful):
             stands_for = np.concatenate([*shares, np.ones(len(fresh))], dtype=np.float32)
         here, after = (self.points(self.rows[name][rows]) for name in ("here", "after"))
         action, reward, continues = self._columns(rows)
-        return Transitions(here, action, reward, after, continues, sent(stands_for))
-
-    def pairs(self, rng: np.random.Generator, most: int, newest: int) -> Pairs:
-        """Every tallied pair, or, if there are over `most`, the `newest` and a sample of the others."""
-        pairs, outcomes = self.tally.pairs, self.tally.outcomes
-        numbers = np.arange(len(pairs))
-        if len(pairs) > most:
-            fresh = min(newest, most // 2)
-            numbers = np.concatenate([rng.choice(len(pairs) - fresh, most - fresh, replace=False), numbers[-fresh:]])
-        place = np.full(len(pairs), -1)
-        place[numbers] = np.arange(len(numbers))
-        rows = np.flatnonzero(place[outcomes["pair"]] >= 0)
-        pair, count = outcomes["pair"][rows], outcomes["count"][rows]
-        slots, (here, after) = _compact(pairs["here"][numbers], outcomes["after"][rows])
-        return Pairs(
-            self.points(slots),
-            self.sights.forbidden(slots),
-            numbers,
-            here=here,
-            actions=sent(pairs["action"][numbers]),
-            visits=sent(pairs["visits"][numbers]),
-            pair=sent(place[pair]),
-            share=sent(count / pairs["visits"][pair]),
-            rewards=sent(outcomes["mean"][rows]).float(),
-            reward_variance=sent(outcomes["squares"][rows] / count).float(),
-            after=after,
-            continues=sent(outcomes["continues"][rows]),
-        )
+        return Transitions(here, action, reward, after, continues, to_device(stands_for))
 
     def _columns(self, rows: np.ndarray) -> tuple[torch.Tensor, ...]:
-        return tuple(sent(self.rows[name][rows]) for name in ("action", "reward", "continues"))
+        return tuple(to_device(self.rows[name][rows]) for name in ("action", "reward", "continues"))
 
     def _follows(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row's episode has an earlier transition that is still stored."""
@@ -177,5 +150,5 @@ class Experience(Stateful):
 def _compact(here: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, tuple[torch.Tensor, torch.Tensor]]:
     """The distinct slots of two arrays, and both arrays as positions among them."""
     slots, places = np.unique(np.concatenate([here.ravel(), after.ravel()]), return_inverse=True)
-    first, second = sent(places).split([here.size, after.size])
+    first, second = to_device(places).split([here.size, after.size])
     return slots, (first.view(here.shape), second.view(after.shape))

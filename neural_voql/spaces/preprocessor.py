@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neural_voql.devices import Array, sent
+from neural_voql.devices import Array, to_device
 from neural_voql.errors import UsageError
 from neural_voql.spaces.actions import Actions
 from neural_voql.spaces.encoding import Encoder
@@ -16,33 +16,34 @@ _COUNTABLE = 8192
 
 
 @dataclass(frozen=True)
-class Sight:
+class EncodedObservation:
     frames: np.ndarray
     """The latest encoded observations, the newest first. The first of an episode stands in for those before it."""
     forbidden: np.ndarray | None = None
     """The columns that the action mask rules out."""
 
 
-def forbidden_at(sights: list[Sight]) -> np.ndarray | None:
+def forbidden_at(observations: list[EncodedObservation]) -> np.ndarray | None:
     """A row for each sight, or None if nothing is ruled out at any."""
-    masks = {row: sight.forbidden for row, sight in enumerate(sights) if sight.forbidden is not None}
+    masks = {row: encoded.forbidden for row, encoded in enumerate(observations) if encoded.forbidden is not None}
     if not masks:
         return None
-    forbidden = np.zeros((len(sights), len(masks[min(masks)])), bool)
+    forbidden = np.zeros((len(observations), len(masks[min(masks)])), bool)
     forbidden[list(masks)] = list(masks.values())
     return forbidden
 
 
 def masked(values: Array, forbidden: np.ndarray | None) -> Array:
-    """Values of the shape (sights, k, columns), at −∞ in the columns that are forbidden at each sight."""
+    """Values of the shape (sights, ..., columns), at −∞ in the columns that are forbidden at each sight."""
     if forbidden is None:
         return values
+    forbidden = forbidden.reshape(len(values), *[1] * (values.ndim - 2), -1)
     if isinstance(values, np.ndarray):
-        return np.where(forbidden[:, None], -np.inf, values)
-    return values.masked_fill(sent(forbidden)[:, None], -np.inf)
+        return np.where(forbidden, -np.inf, values)
+    return values.masked_fill(to_device(forbidden), -np.inf)
 
 
-class Senses:
+class Preprocessor:
     """Checks and encodes an observation and its action mask. It keeps nothing from step to step.
 
     With a history that `recalls` actions, each frame ends with the action that led to it.
@@ -50,28 +51,28 @@ class Senses:
 
     def __init__(self, task: Task, history: int, bins: int, recalls: bool = False) -> None:
         self.actions = Actions(task.action_space, bins)
-        self.choices, self.masks = self.actions.choices, Masks(task.observation_space, self.actions)
-        self.tail = self.choices.columns + self.choices.dials if recalls and history > 1 else 0
+        self.action_spec, self.masks = self.actions.action_spec, Masks(task.observation_space, self.actions)
+        self.tail = self.action_spec.columns + self.action_spec.continuous_dims if recalls and history > 1 else 0
         self.encode = Encoder(task.observation_space, history, self.tail)
-        self.form = self.encode.form
-        self.countable = self.encode.count() <= _COUNTABLE ** (1 / history) and not self.choices.dials
+        self.obs_spec = self.encode.obs_spec
+        self.countable = self.encode.count() <= _COUNTABLE ** (1 / history) and not self.action_spec.continuous_dims
         """Whether the spaces alone show that a table could hold the task."""
 
     def __call__(
         self, observation: Any, info: Any, earlier: np.ndarray, action: list[float], when: str, last: bool = False
-    ) -> Sight:
+    ) -> EncodedObservation:
         """The episode's `earlier` frames and its `action` led here. No action follows its `last` sight."""
-        frames, history = self.encode(observation, when)[None], self.form.history
+        frames, history = self.encode(observation, when)[None], self.obs_spec.history
         if self.tail and len(earlier):
-            frames[0, -self.tail :] = self.choices.vector(action)
+            frames[0, -self.tail :] = self.action_spec.vector(action)
         if history > 1:
             frames = np.concatenate([frames, earlier[: history - 1]]) if len(earlier) else frames.repeat(history, 0)
         forbidden = self.masks(observation, info, when)
         if self.actions.leaves_a_choice(forbidden):
-            return Sight(frames, forbidden)
+            return EncodedObservation(frames, forbidden)
         if not last:
             raise UsageError(f"The action_mask {when} allows no action. Allow one, or end the episode there.")
-        return Sight(frames)
+        return EncodedObservation(frames)
 
     def no_frames(self) -> np.ndarray:
-        return np.zeros((0, self.form.frame_size), self.form.frame_dtype)
+        return np.zeros((0, self.obs_spec.frame_size), self.obs_spec.frame_dtype)

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_voql.devices import HOST, current_device, sent
+from neural_voql.devices import HOST, current_device, to_device
 
 _SENT_BYTES = 2**24  # At a time. Each piece passes through memory that the host cannot page out.
 
 
-class Mirror:
+class DeviceCache:
     """The device's copy of an array. The array stays the record, and on the CPU it is its own copy."""
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class Mirror:
         source = stored.view(torch.uint8)
         if current_device() != HOST:
             source = self._updated(source)
-        return source.index_select(0, sent(rows.ravel())).view(stored.dtype).unflatten(0, rows.shape)
+        return source.index_select(0, to_device(rows.ravel())).view(stored.dtype).unflatten(0, rows.shape)
 
     def _updated(self, source: Tensor) -> Tensor:
         if self._bytes is None:
@@ -39,5 +39,5 @@ class Mirror:
         step = _SENT_BYTES // source.shape[1] + 1
         for start in range(0, len(changed), step):
             rows = changed[start : start + step]
-            self._bytes.index_copy_(0, sent(rows), sent(source.numpy()[rows]))
+            self._bytes.index_copy_(0, to_device(rows), to_device(source.numpy()[rows]))
         return self._bytes

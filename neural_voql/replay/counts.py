@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from neural_voql.experience.table import Table
+from neural_voql.replay.table import Table
 from neural_voql.state import State, Stateful
 
 
-class Tally(Stateful):
+class TransitionCounts(Stateful):
     """Merges transitions that differ only in their reward. It closes for good after `limit` distinct ones."""
 
     saved = ("pairs", "outcomes", "open")
@@ -19,12 +19,16 @@ class Tally(Stateful):
             pair=np.int64, after=np.int64, continues=np.bool_, count=np.float32, mean=np.float64, squares=np.float64
         )
         self._pair_of: dict[tuple[float, ...], int] = {}
+        self.pairs_at: dict[int, list[int]] = {}
+        """For each slot at which an action has been taken, the numbers of its pairs."""
         self._outcome_of: dict[tuple[int, int, bool], int] = {}
 
     def add(self, here: int, action: list[float], reward: float, after: int, continues: bool) -> None:
         if not self.open:
             return
         pair = self._pair_of.setdefault((here, *action), len(self.pairs))
+        if pair == len(self.pairs):
+            self.pairs_at.setdefault(here, []).append(pair)
         self.pairs.put(pair, here=here, action=action)
         self.pairs["visits"][pair] += 1
         row = self._outcome_of.setdefault((pair, after, continues), len(self.outcomes))
@@ -40,10 +44,18 @@ class Tally(Stateful):
         pair = self._pair_of.get((here, *action))
         return 0.0 if pair is None else float(self.pairs["visits"][pair])
 
+    def widths(self, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """1/√(1 + visits) for each pair."""
+        visits = [self.visits(*pair) for pair in zip(slots.tolist(), actions.tolist(), strict=True)]
+        return (1 + np.array(visits)) ** -0.5
+
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._pair_of = _numbered(self.pairs, "here", "action")
         self._outcome_of = _numbered(self.outcomes, "pair", "after", "continues")
+        self.pairs_at = {}
+        for pair, here in enumerate(self.pairs["here"].tolist()):
+            self.pairs_at.setdefault(here, []).append(pair)
 
 
 def _numbered(table: Table, *columns: str) -> dict:

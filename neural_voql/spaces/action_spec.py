@@ -13,13 +13,13 @@ from neural_voql.devices import Array
 
 
 @dataclass(frozen=True)
-class Choices:
-    """Every option of every group has a column. An action names one column for each group, and then gives `dials`
-    more numbers, each between −1 and 1.
+class ActionSpec:
+    """Every option of every group has a column. An action names one column for each group, and then gives
+    `continuous_dims` more numbers, each between −1 and 1.
     """
 
     sizes: tuple[int, ...]
-    dials: int = 0
+    continuous_dims: int = 0
 
     @cached_property
     def columns(self) -> int:
@@ -33,10 +33,20 @@ class Choices:
     def group_of(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
+    @cached_property
+    def scored(self) -> "ActionSpec":
+        """The columns of a function class that reads the continuous part as input. With no groups it has one."""
+        return ActionSpec(self.sizes or (1,))
+
+    def split(self, actions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Along the last axis: the `scored` columns, and the continuous part."""
+        columns, continuous = actions.split([len(self.sizes), self.continuous_dims], dim=-1)
+        return (columns if self.sizes else actions.new_zeros(*actions.shape[:-1], 1)).long(), continuous.float()
+
     def peak(self, values: Array) -> Array:
         """The value of the best action, where an action's value is the mean of its columns on the last axis."""
         amax: Any = np.amax if isinstance(values, np.ndarray) else torch.amax
-        if len(self.sizes) == 1:
+        if len(self.sizes) <= 1:
             return amax(values, -1)
         return reduce(add, (amax(values[..., group], -1) for group in self.groups)) / len(self.sizes)
 
@@ -55,11 +65,13 @@ class Choices:
     def random(self, rng: np.random.Generator, forbidden: np.ndarray | None) -> list[float]:
         """Any action that is allowed. Each dial is at one of its ends a third of the time."""
         columns = self.best(np.zeros(self.columns), rng, forbidden)
-        return columns + (rng.standard_normal(self.dials).clip(-1, 1).tolist() if self.dials else [])
+        return columns + (
+            rng.standard_normal(self.continuous_dims).clip(-1, 1).tolist() if self.continuous_dims else []
+        )
 
     def vector(self, action: list[float]) -> np.ndarray:
         """Each group's choice one-hot, and then the dials."""
-        vector, groups = np.zeros(self.columns + self.dials, np.float32), len(self.sizes)
+        vector, groups = np.zeros(self.columns + self.continuous_dims, np.float32), len(self.sizes)
         vector[np.array(action[:groups], np.int64)], vector[self.columns :] = 1, action[groups:]
         return vector
 

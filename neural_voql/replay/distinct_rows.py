@@ -6,15 +6,15 @@ from collections import OrderedDict
 import numpy as np
 import torch
 
-from neural_voql.experience.mirror import Mirror
-from neural_voql.experience.table import Table
+from neural_voql.replay.device_cache import DeviceCache
+from neural_voql.replay.table import Table
 from neural_voql.state import Block, State, Stateful
 
 _BLOCK_BYTES = 2**24
 _WIDE_ROW = 1024  # Bytes. Narrower rows are saved whole.
 
 
-class Observations(Stateful):
+class DistinctRows(Stateful):
     """Gives each row of values a slot, by its key. A slot is reused once no stored transition can refer to it."""
 
     saved = ("uses", "recycled")
@@ -25,7 +25,7 @@ class Observations(Stateful):
         self.table = Table(self.room, value=(dtype, (size,)), key=np.int64, step=np.int64, use=np.int64)
         self.uses, self.recycled = 0, False
         self._slots: OrderedDict[int, int] = OrderedDict()  # From key to slot, the longest unused first.
-        self._mirror = Mirror()
+        self._cache = DeviceCache()
 
     def __len__(self) -> int:
         return len(self.table)
@@ -39,7 +39,7 @@ class Observations(Stateful):
             self.recycled |= expired
             slot = self._slots.popitem(last=False)[1] if expired else len(self.table)
             self.table.put(slot, value=value, key=key)
-            self._mirror.note(slot)
+            self._cache.note(slot)
         self._slots[key] = slot
         self.uses += 1
         self.table.put(slot, step=step, use=self.uses)
@@ -47,7 +47,7 @@ class Observations(Stateful):
 
     def take(self, slots: np.ndarray) -> torch.Tensor:
         """The rows in these slots, on the device."""
-        return self._mirror.take(self.table["value"], slots)
+        return self._cache.take(self.table["value"], slots)
 
     def state_dict(self) -> State:
         """Many wide rows are cut into blocks, named by their keys, so that a save writes only those that changed."""
@@ -60,7 +60,7 @@ class Observations(Stateful):
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self.table.load_state_dict(state["table"])
-        order, self._mirror = np.argsort(self.table["use"]), Mirror()
+        order, self._cache = np.argsort(self.table["use"]), DeviceCache()
         self._slots = OrderedDict(zip(self.table["key"][order].tolist(), order.tolist(), strict=True))
 
 

@@ -3,30 +3,30 @@ import pytest
 import torch
 
 from neural_voql.agents.voql.loops import hides_state
-from neural_voql.experience import Experience
-from neural_voql.spaces import Choices, Form, Scaler, Sight
+from neural_voql.replay import ReplayBuffer
+from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Scaler
 
 
-def record(experience, before, after, action=0, reward=0.0, terminated=False, follows=True):
-    here, there = (experience.slot(Sight(np.array([[x]], np.float32))) for x in (before, after))
-    experience.add(here, [action], reward, there, terminated, follows)
+def record(replay, before, after, action=0, reward=0.0, terminated=False, follows=True):
+    here, there = (replay.slot(EncodedObservation(np.array([[x]], np.float32))) for x in (before, after))
+    replay.add(here, [action], reward, there, terminated, follows)
 
 
 def fresh(capacity=1000):
-    return Experience(Form(1), Choices((2,)), capacity, storage=1)
+    return ReplayBuffer(ObservationSpec(1), ActionSpec((2,)), capacity, storage=1)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_segments_match_the_history_across_resets_and_wraparound(seed):
     rng = np.random.default_rng(seed)
     capacity, states = int(rng.integers(8, 40)), int(rng.choice([3, 10**6]))
-    experience, history, x, first = fresh(capacity), [], 0, True
+    replay, history, x, first = fresh(capacity), [], 0, True
     for step in range(int(rng.integers(20, 300))):
         after, ended = int(rng.integers(states)), rng.random() < 0.2
-        record(experience, x, after, reward=step, follows=not first)
+        record(replay, x, after, reward=step, follows=not first)
         history.append((x, after, first))
         x, first = int(rng.integers(states)) if ended else after, ended
-    batch = experience.segments(rng, length=4, count=50, newest=8)
+    batch = replay.segments(rng, length=4, count=50, newest=8)
     steps, raw = batch.rewards.long().numpy(), batch.points.raw[:, 0]
     assert steps.min() >= len(history) - capacity
     assert set(range(len(history) - 8, len(history))) <= set(steps.ravel())
@@ -35,43 +35,43 @@ def test_segments_match_the_history_across_resets_and_wraparound(seed):
         assert (raw[batch.here[t, k]], raw[batch.after[t, k]]) == (before, after)
         if t:
             assert batch.follows[t, k] == (steps[t, k] == steps[t - 1, k] + 1 and not first)
-    assert len(experience.sights.frames) <= 2 * capacity + 2
+    assert len(replay.observations.frames) <= 2 * capacity + 2
 
 
 @pytest.mark.parametrize("hidden", [False, True])
 def test_a_hidden_state_is_told_from_noise(hidden):
     """A pair leads to one of two places: drawn at each step, or once for each episode."""
-    experience, rng = fresh(), np.random.default_rng(0)
+    replay, rng = fresh(), np.random.default_rng(0)
     for _ in range(30):
         secret = rng.integers(2)
         for step in range(5):
             place = 1 + (secret if hidden else rng.integers(2))
-            record(experience, 0, place, follows=step > 0)
-            record(experience, place, 0)
-    assert hides_state(experience) == hidden
+            record(replay, 0, place, follows=step > 0)
+            record(replay, place, 0)
+    assert hides_state(replay) == hidden
 
 
 def test_a_repeated_observation_is_stored_once():
-    experience = fresh()
+    replay = fresh()
     for step in range(500):
-        record(experience, step % 5, (step + 1) % 5)
-    assert len(experience.sights.frames) == 5
-    assert experience.repeats
+        record(replay, step % 5, (step + 1) % 5)
+    assert len(replay.observations.frames) == 5
+    assert replay.repeats
 
 
 def test_new_observations_do_not_count_as_repeats():
-    experience = fresh()
+    replay = fresh()
     for step in range(50):
-        record(experience, step, step + 1)
-    assert not experience.repeats
+        record(replay, step, step + 1)
+    assert not replay.repeats
 
 
 def test_pairs_merge_their_outcomes():
-    experience = fresh()
+    replay = fresh()
     for after, reward in [(1, 1.0), (1, 2.0), (1, 6.0), (2, 10.0)]:
-        record(experience, 0, after, reward=reward, terminated=after == 2)
-    record(experience, 0, 1, action=1, reward=-1.0)
-    batch = experience.pairs(np.random.default_rng(0), most=9, newest=0)
+        record(replay, 0, after, reward=reward, terminated=after == 2)
+    record(replay, 0, 1, action=1, reward=-1.0)
+    batch = replay.pairs(np.random.default_rng(0), most=9, newest=0)
     assert batch.visits.tolist() == [4, 1]
     assert batch.share.tolist() == [0.75, 0.25, 1]
     assert batch.continues.tolist() == [True, False, True]
@@ -80,10 +80,10 @@ def test_pairs_merge_their_outcomes():
 
 
 def test_a_sample_of_pairs_has_the_newest_and_all_their_outcomes():
-    experience = fresh()
+    replay = fresh()
     for step in range(200):
-        record(experience, step % 50, step % 3)
-    batch = experience.pairs(np.random.default_rng(0), most=10, newest=2)
+        record(replay, step % 50, step % 3)
+    batch = replay.pairs(np.random.default_rng(0), most=10, newest=2)
     assert len(set(batch.numbers)) == 10
     assert {48, 49} <= set(batch.numbers)
     torch.testing.assert_close(batch.average(torch.ones(len(batch.pair), 1)), torch.ones(10, 1))
@@ -91,7 +91,7 @@ def test_a_sample_of_pairs_has_the_newest_and_all_their_outcomes():
 
 def test_scaler_removes_units_and_offsets_and_survives_a_constant():
     data = np.random.default_rng(0).normal(size=(500, 3)) * [1, 1, 0]
-    plain, other = Scaler(Form(3)), Scaler(Form(3))
+    plain, other = Scaler(ObservationSpec(3)), Scaler(ObservationSpec(3))
     plain.fit(data)
     other.fit(data * [1e3, 1e-3, 1] + 1e6)
     torch.testing.assert_close(other(data * [1e3, 1e-3, 1] + 1e6), plain(data), atol=1e-4, rtol=0)

@@ -1,0 +1,30 @@
+"""The policy that VOQL has learned: greedy on the mean estimate."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from neural_voql.agents.voql.learner import Learner
+from neural_voql.agents.voql.values import MEAN
+from neural_voql.devices import to_numpy
+from neural_voql.maximisers import Candidates
+from neural_voql.spaces import EncodedObservation, Points, forbidden_at
+
+
+class GreedyPolicy:
+    """Frozen moving averages of the critic and the actor. `tabled` is the table's column for each slot, or −1."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.predict, self.propose = learner.q.oracle.snapshot(), learner.maximiser.snapshot()
+        self.action_spec, self.scaler = learner.action_spec, copy.copy(learner.replay.scaler)
+        self.tabled = learner.table.policy(self.predict) if learner.table else np.full(0, -1)
+        self._find = learner.replay.observations.finder() if (self.tabled >= 0).any() else lambda _: None
+
+    def __call__(self, encoded: EncodedObservation, notes: dict[Any, Any]) -> list[float]:
+        slot = self._find(encoded)
+        if slot is not None and self.tabled[slot] >= 0:
+            return [int(self.tabled[slot])]
+        state = Points.of(self.scaler.obs_spec.merged(encoded.frames[None]), self.scaler)
+        candidates = Candidates(self.action_spec, state, self.propose(state), forbidden_at([encoded]))
+        return candidates.best(0, candidates.allowed(to_numpy(self.predict(candidates.inputs)))[0, :, MEAN])

@@ -1,0 +1,86 @@
+"""VOQL's estimates at any state and action: the oracle's fits, and the bonus's widths around them."""
+
+import math
+from typing import Generic, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_voql.agents.voql.calibration import Calibration
+from neural_voql.agents.voql.equations import SECOND_RADIUS, optimistic, weight
+from neural_voql.agents.voql.values import F1, MEAN, as_fits, with_bonuses
+from neural_voql.bonuses import Bonus, is_differentiable
+from neural_voql.devices import Array, to_device, to_numpy
+from neural_voql.regression import Oracle
+from neural_voql.replay import ReplayBuffer
+from neural_voql.spaces import ActionSpec, Points
+from neural_voql.state import Stateful
+
+_SHARE, _LAG = 1 / 32, 512  # The bonus is solved again after this share of new data, or this many rows.
+OBJECTIVES = 2
+"""What an actor maximises: the mean estimate, and f₁."""
+
+
+class Values(NamedTuple, Generic[Array]):
+    """Each has the shape (inputs, k, columns). They are values of centred rewards."""
+
+    outputs: Array
+    """The `Heads`."""
+    bonuses: Array
+    """b₁ and b₂."""
+    estimates: Array
+    """The mean estimate, f₁, f₂ and f₋₂."""
+
+
+class QFunction(Stateful):
+    """An input is a state, followed by the continuous part of an action. The bonus has seen `rows` transitions."""
+
+    saved = ("oracle", "bonus", "rows")
+
+    def __init__(self, oracle: Oracle, bonus: Bonus, action_spec: ActionSpec, calibration: Calibration) -> None:
+        self.oracle, self.bonus, self.action_spec, self.calibration, self.rows = (
+            oracle,
+            bonus,
+            action_spec,
+            calibration,
+            0,
+        )
+
+    def __call__(self, inputs: Points) -> Values[Tensor]:
+        return self._values(self.oracle.predict(inputs), self.bonus.width(inputs))
+
+    def on_host(self, inputs: Points) -> Values[np.ndarray]:
+        """For acting. So few numbers are quicker as arrays."""
+        return self._values(to_numpy(self.oracle.predict(inputs)), to_numpy(self.bonus.width(inputs)))
+
+    def objectives(self, inputs: Points) -> Tensor:
+        """Of the shape (inputs, `OBJECTIVES`, columns), and differentiable in the inputs."""
+        outputs, size = self.oracle.predict(inputs), self.calibration.bonus_size
+        widths = self.bonus.width(inputs if is_differentiable(self.bonus) else Points.standard(inputs.x.detach()))
+        mean = outputs[:, MEAN]
+        return torch.stack([mean, optimistic(mean + size * outputs[:, F1], size * widths[:, 0], math.inf)], dim=1)
+
+    def rebuild_bonus(self, replay: ReplayBuffer) -> None:
+        """After the units have changed, with each row's latest weight."""
+        self.rows = 0
+        self.bonus.clear()
+        self.extend_bonus(replay)
+
+    def extend_bonus(self, replay: ReplayBuffer) -> None:
+        """Add the new transitions, if there are enough of them."""
+        if replay.added - self.rows < min(_SHARE * replay.added, _LAG):
+            return
+        rows, new, self.rows = replay.rows, replay.rows_since(self.rows), replay.added
+        for part in replay.in_chunks(new):
+            columns, continuous = self.action_spec.split(to_device(rows["action"][part]))
+            inputs = replay.points(rows["here"][part]).with_actions(continuous[:, None])
+            weights = weight(to_device(rows["sigma"][part]), self.calibration.alpha)
+            both = torch.stack([weights, torch.full_like(weights, SECOND_RADIUS**-2)], dim=1)
+            for group in columns.unbind(1):
+                self.bonus.add(inputs, group, both * self.calibration.recipe.evidence)
+
+    def _values(self, outputs: Array, widths: Array) -> Values[Array]:
+        size = self.calibration.bonus_size
+        bonuses, limits = widths * size, self.calibration.limits(size, self.calibration.horizon.steps)
+        return Values(outputs, bonuses, with_bonuses(as_fits(outputs, size), bonuses[:, 0], bonuses[:, 1], *limits))

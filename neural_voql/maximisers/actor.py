@@ -1,0 +1,103 @@
+"""The maximiser for actions with a continuous part: a network that proposes it."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_voql.devices import to_device
+from neural_voql.maximisers.protocol import Candidates, Objective, Proposer
+from neural_voql.networks import Factory, build
+from neural_voql.regression import NetworkFit, Regression, Training
+from neural_voql.spaces import ActionSpec, ObservationSpec, Points
+from neural_voql.state import Stateful, normal
+
+_MOST_STARTS = 4
+_UPDATES = 2
+_LONGEST_STEP, _SHORTEST_STEP = 0.5, 0.05
+_ANCHOR = 0.3  # The weight of a proposal that no challenger beats, beside one that is beaten by the mean gain.
+_RESOLUTION = 0.3
+_NOISE, _TRIES = 0.3, 2
+
+
+class Actor(Stateful):
+    """Fits its proposals by weighted regression to better actions, each weighted by what it gains.
+
+    A proposal is challenged by a step up the objective's gradient, and by an action from anywhere, which gets it off a
+    plateau or a lower peak. Both are scored, so a step that overshoots teaches nothing.
+
+    It has proposals for each of its `objectives`. Each discrete option may want a continuous part of its own, so there
+    are several `starts` for each, among which the options are shared out.
+    """
+
+    saved = ("network", "rng")
+
+    def __init__(
+        self,
+        factory: Factory,
+        obs_spec: ObservationSpec,
+        action_spec: ActionSpec,
+        objectives: int,
+        training: Training,
+        rng: np.random.Generator,
+    ) -> None:
+        self.action_spec, self.objectives, (self.rng, network_rng) = action_spec, objectives, rng.spawn(2)
+        scored = action_spec.scored
+        self.starts = min(max(scored.sizes), _MOST_STARTS)
+        outputs = objectives * self.starts * action_spec.continuous_dims
+        self.network = NetworkFit(
+            *build(factory, obs_spec, network_rng), outputs, ActionSpec((1,)), training, network_rng
+        )
+        option = np.concatenate([np.arange(size) for size in scored.sizes])
+        turns = np.minimum(scored.sizes, self.starts)[scored.group_of]
+        self._foreign = to_device((np.arange(self.starts)[:, None] - option) % turns != 0)  # (starts, columns)
+
+    def propose(self, states: Points) -> Tensor:
+        return self._outputs(self.network.predict, states).clamp(-1, 1)
+
+    def explore(self, states: Points) -> Tensor:
+        tries = self.propose(states).repeat(1, _TRIES, 1)
+        return (tries + _NOISE * normal(self.rng, *tries.shape)).clamp(-1, 1)
+
+    def snapshot(self) -> Proposer:
+        predict = self.network.snapshot()
+        return lambda states: self._outputs(predict, states)[:, : self.starts].clamp(-1, 1)
+
+    def improve(self, states: Points, forbidden: np.ndarray | None, objective: Objective) -> None:
+        rows = self.rng.permutation(len(states))[: _UPDATES * self.network.training.batch_size]
+        states, forbidden = Points.standard(states.x[to_device(rows)]), None if forbidden is None else forbidden[rows]
+
+        def scored(actions: Tensor) -> Tensor:
+            return self._scores(Candidates(self.action_spec, states, actions.flatten(1, -2), forbidden), objective)
+
+        fitted = self._outputs(self.network.predict, states)
+        with torch.enable_grad():
+            now = fitted.clamp(-1, 1).requires_grad_()
+            value = scored(now)[:, 0]
+            (slope,) = torch.autograd.grad(value.nan_to_num(neginf=0).sum(), now, materialize_grads=True)
+        now, value = now.detach(), value.detach()
+        challengers = torch.stack([self._uphill(now, slope), normal(self.rng, *now.shape)], dim=1).clamp(-1, 1)
+        gains, winners = (scored(challengers) - value[:, None]).nan_to_num(0).clamp(min=0).max(1)
+        better = challengers[:, 1].where(winners[..., None] == 1, challengers[:, 0]).where(gains[..., None] > 0, now)
+        weights = (gains / gains.mean(0).clamp(min=1e-30) + _ANCHOR)[..., None].expand_as(better)
+        ones = torch.ones(better[0].numel())
+        problem = Regression.plain(better.flatten(1), weights.flatten(1), fitted.flatten(1), ones, _RESOLUTION * ones)
+        self.network.fit(states.x, problem, _UPDATES)
+
+    def _outputs(self, predict: Callable[[Tensor], Tensor], states: Points) -> Tensor:
+        return predict(states.x).flatten(1).unflatten(1, (-1, self.action_spec.continuous_dims))
+
+    def _uphill(self, actions: Tensor, slope: Tensor) -> Tensor:
+        """A step of random length along the slope, leaving out what only pushes against a bound."""
+        slope = slope.where((actions.abs() < 1) | (slope * actions < 0), 0)
+        lengths = _LONGEST_STEP * (_SHORTEST_STEP / _LONGEST_STEP) ** self.rng.random(
+            (*actions.shape[:2], 1), np.float32
+        )
+        return actions + to_device(lengths) * slope / slope.square().mean(2, keepdim=True).sqrt().clamp(min=1e-30)
+
+    def _scores(self, candidates: Candidates, objective: Objective) -> Tensor:
+        """Of the shape (states, tries, proposals): each by its own objective, and over its own start's columns."""
+        values = candidates.allowed(objective(candidates.inputs)).unflatten(1, (-1, self.objectives, self.starts))
+        own = values.diagonal(dim1=2, dim2=4).movedim(-1, 2)
+        return self.action_spec.peak(own.masked_fill(self._foreign, -torch.inf)).flatten(2)

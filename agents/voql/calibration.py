@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
-from neural_voql.agents.voql.equations import weight
 from neural_voql.agents.voql.horizon import Horizon
 from neural_voql.agents.voql.overfitting import Overfitting
 from neural_voql.agents.voql.recipes import Recipe
@@ -68,8 +65,7 @@ class Calibration(Stateful):
         rows = replay.rows
         replay.restandardise()
         self.horizon.measure(replay)
-        weights = weight(rows["sigma"].astype(np.float64), self.alpha)
-        self.rewards.measure(rows["reward"], ~rows["continues"], weights, self.horizon.longest, replay.added)
+        self.rewards.measure(rows["reward"], ~rows["continues"], self.horizon.longest, replay.added)
 
     def inferred(self) -> dict[str, float]:
         """The present number behind each setting that can be `auto`."""

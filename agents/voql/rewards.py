@@ -8,12 +8,13 @@ from neural_voql.agents.voql.equations import reward_excess
 from neural_voql.state import Stateful
 
 _GROWTH = 1.25  # They are measured again whenever the data has grown by this factor, in rows or in excess reward.
+_LEAST_SHARE = 0.1  # Rare gains and losses may cancel too.
 
 
 class RewardScale(Stateful):
     """Values are fitted to the rewards less their `centre`, so that they start near 0 whatever the rewards' offset.
 
-    The `unit` is the mean size of a step's `reward_excess` over the `median` reward. Adding a constant to the rewards
+    The `unit` is the `typical_size` of a step's `reward_excess` over the `median` one that goes on. Adding a constant to the rewards
     of a task that never terminates leaves it alone. In a goal task, that scales it just as it scales the values.
     """
 
@@ -39,14 +40,27 @@ class RewardScale(Stateful):
     def is_stale(self, rows: int) -> bool:
         return rows >= _GROWTH * self.rows or self.new_excess > (_GROWTH - 1) * self.excess
 
-    def measure(
-        self, rewards: np.ndarray, terminated: np.ndarray, weights: np.ndarray, horizon: float, rows: int
-    ) -> None:
-        """From the stored transitions, out of `rows` in all. Those with low `weights` are noisy, and count for less."""
+    def measure(self, rewards: np.ndarray, terminated: np.ndarray, horizon: float, rows: int) -> None:
+        """From the stored transitions, out of `rows` in all."""
         if not self.rows:
             self.centre = math.fsum(rewards) / float((1 + terminated * (horizon - 1)).sum())
-        self.median = float(np.median(rewards))
-        sizes = np.abs(reward_excess(rewards.astype(float), terminated, self.median, horizon))
-        mean = float(np.average(sizes, weights=np.where(terminated, 1, weights)))
-        self.unit = self.given or mean or 1.0
-        self.rows, self.excess, self.new_excess = rows, float(sizes.sum()), 0.0
+        self.median = 0.0 if terminated.all() else float(np.median(rewards[~terminated]))
+        excess = reward_excess(rewards.astype(float), terminated, self.median, horizon)
+        self.unit = self.given or typical_size(excess[~terminated], excess[terminated], horizon) or 1.0
+        self.rows, self.excess, self.new_excess = rows, float(np.abs(excess).sum()), 0.0
+
+
+def typical_size(ordinary: np.ndarray, final: np.ndarray, horizon: float) -> float:
+    """What one step is worth, from the excess rewards of the steps that go on and of those that terminate.
+
+    It is about their mean size, but loud noise on some of the steps hardly moves it: a low quantile sees dense rewards,
+    and a signed mean sees rare ones while noise cancels. However rare an event is, it counts once in a horizon.
+    """
+    size, share = 0.0, len(final) / (len(ordinary) + len(final))
+    if ordinary.any():
+        sizes = np.abs(ordinary)
+        usual = 2 * np.quantile(sizes, 0.25) + abs(ordinary.mean())
+        size = max(usual, _LEAST_SHARE * sizes.mean(), sizes[sizes > 0].mean() / horizon)
+    if len(final):
+        size += share * np.abs(final - final.mean()).mean() + (1 - share) * abs(final.mean()) / horizon
+    return float(size)

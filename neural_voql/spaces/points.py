@@ -11,18 +11,10 @@ from torch import Tensor
 from neural_voql.devices import to_device, to_numpy
 from neural_voql.spaces.scaling import Scaler, Unscaled
 
-_ACTION_GAIN, _ACTION_POWER = 1.5, 0.25
-
 
 def fingerprint(observation: np.ndarray) -> int:
     """A 64-bit key for an encoded observation, the same in every process."""
     return int.from_bytes(hashlib.sha256(observation.data).digest()[:8], "little", signed=True)
-
-
-def followed_by(x: Tensor, actions: Tensor) -> Tensor:
-    """The n × k inputs. The fewer an action's dimensions beside the observation's, the more they are magnified."""
-    gain = _ACTION_GAIN * (x.shape[1] / actions.shape[2]) ** _ACTION_POWER
-    return torch.cat([x[:, None].expand(-1, actions.shape[1], -1), gain * actions], dim=2).flatten(0, 1)
 
 
 class Points:
@@ -61,7 +53,9 @@ class Points:
 
     def with_actions(self, actions: Tensor) -> "Points":
         """Each of the n points followed by each of its continuous `actions`, of the shape (n, k, dimensions)."""
-        return Points.standard(followed_by(self.x, actions)) if actions.shape[2] else self
+        if not actions.shape[2]:
+            return self
+        return Points.standard(torch.cat([self.x[:, None].expand(-1, actions.shape[1], -1), actions], 2).flatten(0, 1))
 
     @property
     def keys(self) -> np.ndarray:

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from neural_voql.agents.voql import equations as eq
 from neural_voql.agents.voql.calibration import Calibration
 from neural_voql.agents.voql.qfunction import Values
-from neural_voql.agents.voql.values import F1, F2, F_MINUS_2, MEAN, Heads, as_fits
+from neural_voql.agents.voql.values import ESTIMATES, F1, F2, F_MINUS_2, MEAN, Heads, as_fits, as_gaps
 from neural_voql.planning.returns import lambda_returns
 from neural_voql.regression.noise import noise_level, noise_variance
 from neural_voql.replay import Segments
 
+_POWER = 0.5
 _GAP_TERM, _WIDTH_TERM = 0.25, 1.0  # The multipliers of Eq. 12, in units of α.
 
 
@@ -47,7 +49,7 @@ def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibrat
     equal, ordinary = torch.ones_like(observed), eq.is_ordinary(batch.continues)
     sigma, trust = alpha * equal, equal
     if task.settings.weighted:
-        variance, gap = noise_variance(fitted.noise, alpha), (estimates[..., F2] - estimates[..., F_MINUS_2]) / horizon
+        variance, gap = noise_variance(fitted.noise, alpha), (estimates[..., F2] - estimates[..., F_MINUS_2]) / task.horizon.longest
         sigma = eq.sigma_bar(variance, gap, taken.bonuses[..., 0], alpha, _GAP_TERM * alpha, _WIDTH_TERM * alpha)
         trust = eq.reward_trust(noise_variance(fitted.reward_noise, reward_alpha), reward_alpha).where(ordinary, 1)
     weights, rewards = eq.weight(sigma, alpha), eq.trusted_reward(observed, fitted.reward, trust)
@@ -55,9 +57,11 @@ def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibrat
     # A trace is cut on entering a noisier row, so that calm rows do not inherit its noise.
     traces = task.trace**batch.steps * batch.follows * (weights / weights.roll(1, 0)).clamp(max=1)
     traces *= eq.greediness((here[..., F1] - estimates[..., F1]).clamp(min=0))
-    added = estimates - as_fits(taken.outputs.mT, size).mT
-    returns = lambda_returns(rewards[..., None], discounts[..., None], after, added, traces[..., None])
-    mean, gaps = returns[..., MEAN], (returns - returns[..., :F1]) / (size or 1)
+    # Rewards cancel in the gaps. These look furthest, since the way to the unknown may be long whatever rewards say.
+    added, far = estimates - as_fits(taken.outputs.mT, size).mT, (1 - 1 / task.horizon.longest) ** batch.steps
+    pays, worth = pad(rewards[..., None], (0, ESTIMATES - 1)), torch.stack([discounts, far, far, far], dim=2)
+    returns = lambda_returns(pays, worth, as_gaps(after), as_gaps(added), traces[..., None])
+    mean, gaps = returns[..., MEAN], returns / (size or 1)
     residuals = rewards + discounts * after[..., MEAN] - fitted.mean
 
     targets = Heads(
@@ -75,7 +79,7 @@ def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibrat
         overly_optimistic=equal,
         overly_pessimistic=equal,
         noise=equal,
-        reward=trust * ordinary,
+        reward=trust**_POWER * ordinary,
         reward_noise=equal * ordinary,
     )
     return Backup(fitted, targets, by_head, sigma, trust, residuals, taken.bonuses, here, after)

@@ -82,5 +82,5 @@ class QFunction(Stateful):
 
     def _values(self, outputs: Array, widths: Array) -> Values[Array]:
         size = self.calibration.bonus_size
-        bonuses, limits = widths * size, self.calibration.limits(size, self.calibration.horizon.steps)
+        bonuses, limits = widths * size, self.calibration.limits(size, self.calibration.horizon.longest)
         return Values(outputs, bonuses, with_bonuses(as_fits(outputs, size), bonuses[:, 0], bonuses[:, 1], *limits))

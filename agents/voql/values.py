@@ -2,6 +2,9 @@
 
 from typing import Generic, NamedTuple, TypeVar
 
+import torch
+from torch import Tensor
+
 from neural_voql.agents.voql.equations import optimistic, overly_optimistic, overly_pessimistic
 from neural_voql.devices import Array
 
@@ -47,3 +50,8 @@ def as_fits(outputs: Array, bonus_size: float) -> Array:
     fits = outputs[:, :ESTIMATES] * bonus_size
     fits[:, MEAN], fits[:, F_MINUS_2] = 0, fits[:, F_MINUS_2].clip(max=0)
     return fits + outputs[:, :F1]
+
+
+def as_gaps(estimates: Tensor) -> Tensor:
+    """Along the last axis: the mean estimate, and then each other one less that."""
+    return torch.cat([estimates[..., :F1], estimates[..., F1:] - estimates[..., :F1]], dim=-1)

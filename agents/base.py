@@ -8,6 +8,7 @@ import numpy as np
 
 from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
+from neural_voql.classes import takes_differences
 from neural_voql.devices import HOST, find_device, working_on
 from neural_voql.errors import UsageError
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, checked_reward, reported
@@ -66,7 +67,8 @@ class BaseAgent(Stateful, Generic[E]):
 
     def __init__(self, env: Env | Task, settings: AgentSettings, bins: int, recalls: bool = False) -> None:
         self.task, self.seed, self.device = Task.of(env), settings.seed, find_device(settings.device)
-        self.preprocessor = Preprocessor(self.task, settings.history, bins, recalls)
+        differences = takes_differences(settings.network, settings.trunk)
+        self.preprocessor = Preprocessor(self.task, settings.history, bins, recalls, differences)
         self.rng = np.random.default_rng(self.seed)
         self.lanes: dict[int, E] = {}
         self.steps = self.episodes = 0

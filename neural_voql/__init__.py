@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from neural_voql.experiments.sweeps.sweep import sweep
     from neural_voql.experiments.sweeps.tune import tune
     from neural_voql.experiments.watching import watch
+    from neural_voql.networks import by_name
     from neural_voql.runs.evaluation import Evaluation, evaluate
     from neural_voql.runs.folder import load
     from neural_voql.runs.moments import Moment
@@ -33,6 +34,7 @@ _HOMES = {
     "LSVIUCB": "agents.voql.episodic.agent",
     "PSRL": "agents.psrl.agent",
     "VOQL": "agents.voql.agent",
+    "by_name": "networks",
     "check_bonus": "conformance",
     "check_network": "conformance",
     "diagnose": "experiments.diagnosis",
@@ -56,6 +58,7 @@ __all__ = [
     "Evaluation",
     "Moment",
     "UsageError",
+    "by_name",
     "check_bonus",
     "check_network",
     "diagnose",

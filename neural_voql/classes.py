@@ -14,7 +14,7 @@ from neural_voql.memory.function import description_size
 from neural_voql.memory.index import MemoryIndex
 from neural_voql.memory.oracle import MemoryOracle
 from neural_voql.memory.reader import NEIGHBOURS, NeighbourReader
-from neural_voql.networks import TRUNKS, Factory, build, cnn, items, mlp
+from neural_voql.networks import TRUNKS, Factory, build, cnn, items, mlp, reads_by_name
 from neural_voql.regression import NetworkFit, NeuralOracle, Oracle, Training
 from neural_voql.spaces import ActionSpec, ObservationSpec
 
@@ -46,6 +46,11 @@ def trunk_factory(network: object, trunk: object, automatic: Factory) -> Factory
             "A trunk is the network inside mcnn or transformer. Choose one of those, or set network alone."
         )
     return _factory("network", network, NETWORKS, automatic)
+
+
+def takes_differences(network: object, trunk: object) -> bool:
+    """Whether a history is encoded as differences. A `by_name` network gets the frames themselves."""
+    return network == "table" or not reads_by_name(trunk_factory(network, trunk, mlp))
 
 
 def make_oracle(

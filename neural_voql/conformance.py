@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from neural_voql.agents.voql.agent import VOQL
-from neural_voql.bonuses import Bonus, Layout, make_bonus
-from neural_voql.classes import Shape, make_oracle, trunk_factory
+from neural_voql.bonuses import Bonus, Layout, is_differentiable, make_bonus
+from neural_voql.classes import Shape, make_oracle, takes_differences, trunk_factory
 from neural_voql.networks import mlp
 from neural_voql.regression import Oracle, Regression, Training, at
 from neural_voql.runs import checkpoint
@@ -22,22 +22,31 @@ from neural_voql.spaces import ActionSpec, Encoder, Points
 from neural_voql.state import normal
 
 _ACTIONS, _ROWS = 2, 256
+Observations = int | tuple[int, ...] | gym.Space[Any]
 
 
-def check_network(network: object, size: int | tuple[int, ...] = 4, **settings: Any) -> None:
-    """Check a name or a factory, on observations of `size` values or of that shape. `settings` may name a `trunk`."""
-    rng, obs_spec = np.random.default_rng(0), Encoder(_Guess(size).observation_space).obs_spec
+def check_network(network: object, size: Observations = 4, *, continuous: bool = False, **settings: Any) -> None:
+    """Check a `network`, which is a name or a factory.
+
+    Observations have `size` values, or that shape, or come from that space. With `continuous` it is checked as the
+    critic and the actor of a continuous action. `settings` are VOQL's, such as a `trunk` or a `history`.
+    """
+    rng, env, trunk = np.random.default_rng(0), _SignTask(size, continuous), settings.get("trunk", "auto")
+    factory, differences = trunk_factory(network, trunk, mlp), takes_differences(network, trunk)
+    obs_spec = Encoder(env.observation_space, settings.get("history", 1), differences=differences).obs_spec
     points = Points.standard(normal(rng, _ROWS // 4, obs_spec.size))
     here, actions = torch.arange(_ROWS) % len(points), torch.arange(_ROWS) // len(points) % _ACTIONS
     truth, actions = (points.x[here, 0] + 2 * actions - 1)[:, None], actions[:, None]
+    shape = Shape(obs_spec, 1, ActionSpec((_ACTIONS,)))
+    if continuous:  # The two actions become the two ends of one dimension.
+        points = points.with_actions(torch.tensor([[-1.0], [1.0]]).expand(len(points), -1, -1))
+        here, actions, shape = _ACTIONS * here + actions[:, 0], 0 * actions, Shape(obs_spec.followed_by(1), 1)
     # Half of the rows repeat the others with a wrong target and a tiny weight, which the fit has to respect.
     wrong = (torch.arange(_ROWS) >= _ROWS // 2)[:, None]
     targets, weights = truth + 5 * wrong, torch.where(wrong, 1e-3, 1.0)
 
     def fresh() -> Oracle:
-        shape, training = Shape(obs_spec, 1, ActionSpec((_ACTIONS,))), Training(1e-2, 0.0, 64)
-        factory = trunk_factory(network, settings.get("trunk", "auto"), mlp)
-        return make_oracle(network, factory, 16, shape, training, np.random.default_rng(1))
+        return make_oracle(network, factory, 16, shape, Training(1e-2, 0.0, 64), np.random.default_rng(1))
 
     def fit(oracle: Oracle, rounds: int) -> Tensor:
         for _ in range(rounds):
@@ -56,18 +65,26 @@ def check_network(network: object, size: int | tuple[int, ...] = 4, **settings: 
     _require(torch.allclose(values[:1], oracle.predict(points[:1]), atol=1e-2), "a row must not depend on its batch")
     _require(torch.equal(before, snapshot(points)), "a snapshot must not change with later fits")
     _require(torch.equal(fit(_restored(oracle, fresh), 1), fit(oracle, 1)), "state_dict must hold all of its state")
-    _check_in_agent(size, lambda: {"network": network, "warmup": 32, **settings})
+    _require(not continuous or _follows_the_action(oracle.predict, points), "it must have a gradient in the action")
+    _check_in_agent(env, {"network": network, "warmup": 32, **settings})
 
 
-def check_bonus(bonus: object, size: int = 4) -> None:
-    """Check a name, a class or an object, which is copied and left as it is."""
+def check_bonus(bonus: object, size: int = 4, *, continuous: bool = False) -> None:
+    """Check a `bonus` on observations of `size` values: a name, a class, or an object, which is left as it is.
+
+    With `continuous`, an action is one more value of the input, and the widths have a single column.
+    """
     rng = np.random.default_rng(0)
     seen, far = Points.standard(normal(rng, _ROWS, size) / 10), Points.standard(normal(rng, 32, size) / 2 + 4)
+    layout, untried = Layout(size, _ACTIONS, weightings=2), seen
+    if continuous:
+        layout, ends = Layout(size + 1, 1, weightings=2), torch.ones(_ROWS, 1, 1)
+        seen, untried, far = seen.with_actions(-ends), seen.with_actions(ends), far.with_actions(-ends[: len(far)])
     actions, weights = torch.zeros(_ROWS, dtype=torch.int64), torch.tensor([4.0, 0.01]).expand(_ROWS, 2)
 
     def fresh() -> Bonus:
         made = make_bonus(copy.deepcopy(bonus), lazy=True)
-        made.start(Layout(size, _ACTIONS, weightings=2), seed=1)
+        made.start(layout, seed=1)
         return made
 
     def fed(made: Bonus) -> Tensor:
@@ -76,21 +93,24 @@ def check_bonus(bonus: object, size: int = 4) -> None:
 
     subject = fresh()
     prior = subject.width(seen)
-    _require(prior.shape == (_ROWS, 2, _ACTIONS), f"widths must be (points, weightings, actions), not {prior.shape}")
+    shape = _ROWS, layout.weightings, layout.actions
+    _require(prior.shape == shape, f"widths must be (points, weightings, actions), not {prior.shape}")
     _require(0.5 < prior.mean() < 2, "with no data, widths must be near 1")
     widths = fed(subject)
     _require(bool((widths.isfinite() & (widths >= 0)).all()), "widths must be finite, and not negative")
     _require(widths[:, 0, 0].mean() < 0.25, "widths must shrink where data gathers")
     _require(widths[:, 0, 0].mean() < 0.5 * widths[:, 1, 0].mean(), "heavier weights must shrink widths further")
     _require(subject.width(far).mean() > 0.5, "widths must stay wide far from the data")
-    _require(widths[:, 0, 1].mean() > 0.5, "widths must stay wide for an action that was never taken")
+    _require(subject.width(untried)[:, 0, -1].mean() > 0.5, "widths must stay wide for an action that was never taken")
+    if is_differentiable(subject):
+        _require(_follows_the_action(subject.width, seen), "it says that it is differentiable, so it needs a gradient")
     _require(torch.equal(widths, subject.width(seen)), "asking for widths must not change them")
     _require(torch.equal(widths, fed(fresh())), "the same seed must give the same widths")
     _require(torch.equal(fed(_restored(subject, fresh)), fed(subject)), "state_dict must hold all of its state")
     subject.clear()
     _require(subject.width(seen).mean() > 0.5, "clear must forget the data")
     form = {"horizon": 1} if getattr(subject, "lazy", False) else {"warmup": 32}
-    _check_in_agent(size, lambda: {"bonus": copy.deepcopy(bonus), **form})
+    _check_in_agent(_SignTask(size, continuous), {"bonus": copy.deepcopy(bonus), **form})
 
 
 def _require(holds: bool | Tensor, rule: str) -> None:
@@ -107,26 +127,39 @@ def _restored(part: Any, fresh: Callable[[], Any]) -> Any:
     return other
 
 
-def _check_in_agent(size: int | tuple[int, ...], settings: Callable[[], dict[str, Any]]) -> None:
-    env, outside = _Guess(size), torch.get_rng_state()
-    agent: VOQL = VOQL(env, updates=2, **settings())
+def _follows_the_action(function: Callable[[Points], Tensor], points: Points) -> bool:
+    """Whether its gradient is finite, and somewhere not zero in the last value of an input."""
+    x = points.x.clone().requires_grad_()
+    try:
+        with torch.enable_grad():
+            (slope,) = torch.autograd.grad(function(Points.standard(x)).sum(), x)
+    except RuntimeError:  # It left torch, or overwrote what the gradient needs.
+        return False
+    return bool(slope.isfinite().all() and slope[:, -1].any())
+
+
+def _check_in_agent(env: "_SignTask", settings: dict[str, Any]) -> None:
+    outside = torch.get_rng_state()
+    agent: VOQL = VOQL(env, updates=2, **settings)
     train(agent, env, 128)
     _require(all(map(np.isfinite, agent.metrics().values())), "VOQL's estimates must stay finite with it")
     _require(torch.equal(outside, torch.get_rng_state()), "it must leave torch's global generator alone")
 
 
-class _Guess(gym.Env[np.ndarray, Any]):
-    """One step: name the sign of the first value."""
+class _SignTask(gym.Env[Any, Any]):
+    """One step: name the sign of the first encoded value."""
 
-    def __init__(self, size: int | tuple[int, ...]) -> None:
-        self.shown = np.zeros(size, np.float32)
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, self.shown.shape)
-        self.action_space = gym.spaces.Discrete(_ACTIONS)
+    def __init__(self, size: Observations, continuous: bool) -> None:
+        given = size if isinstance(size, gym.Space) else gym.spaces.Box(-np.inf, np.inf, np.zeros(size).shape)
+        self.observation_space, self.encode = copy.deepcopy(given), Encoder(given)
+        self.action_space = gym.spaces.Box(-1, 1, (1,)) if continuous else gym.spaces.Discrete(_ACTIONS)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self.shown = self.np_random.standard_normal(self.shown.shape, np.float32)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.shown = self.observation_space.sample()
         return self.shown, {}
 
-    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        return self.shown, float(action == (self.shown.flat[0] > 0)), True, False, {}
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        positive = self.encode(self.shown, "in a check")[0] > 0
+        return self.shown, float((np.ravel(action)[0] > 0) == positive), True, False, {}

@@ -16,7 +16,7 @@ from neural_voql.bonuses.features import LinearFeatures
 from neural_voql.classes import Shape, make_oracle, trunk_factory
 from neural_voql.devices import to_device, to_numpy
 from neural_voql.errors import UsageError
-from neural_voql.networks import grids_read_by, linear, mlp, smooth_mlp
+from neural_voql.networks import grids_read_by, linear, mlp, reads_by_name, smooth_mlp
 from neural_voql.regression import Regression, Training
 from neural_voql.regression.noise import noise_level
 from neural_voql.regression.ridge import ridge
@@ -47,6 +47,10 @@ class Posterior(Stateful):
     ) -> None:
         self.settings, self.code, (self.rng, oracle_rng) = settings, code, rng.spawn(2)
         factory = trunk_factory(settings.network, settings.trunk, mlp)
+        if reads_by_name(factory):
+            raise UsageError(
+                "PSRL's model moves in a compressed state that has no named parts. Drop by_name, or use VOQL."
+            )
         self.exact, self.reads_images = (
             factory is linear and settings.trunk == "auto",
             bool(grids_read_by(factory, obs_spec)),

@@ -1,6 +1,7 @@
 """Builds a network from its factory, and checks that it is one."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from neural_voql.networks.cnn import cnn
 from neural_voql.networks.grids import GridReader
 from neural_voql.networks.items import ItemReader, items
 from neural_voql.networks.mlp import mlp, smooth_mlp
+from neural_voql.networks.named import NamedReader, Shapes, named_shapes, reads_by_name
 from neural_voql.spaces import Grid, ObservationSpec
 from neural_voql.state import torch_seeded_by
 
@@ -62,6 +64,8 @@ def build(factory: Factory, obs_spec: ObservationSpec, rng: np.random.Generator)
         module: nn.Module
         if factory is items and obs_spec.lists:
             module = ItemReader(obs_spec)
+        elif reads_by_name(factory):
+            module = NamedReader(_made(factory, named_shapes(obs_spec)), obs_spec)
         else:
             module = _reader(factory, obs_spec, grids) if grids else _made(factory, (obs_spec.size,))
         return module, module.eval()(torch.zeros(2, obs_spec.size)).shape[1]
@@ -78,15 +82,25 @@ def _reader(factory: Factory, obs_spec: ObservationSpec, grids: list[Grid]) -> n
             raise error from None
 
 
-def _made(factory: Factory, shape: tuple[int, ...]) -> nn.Module:
-    module = factory(shape)
+def _made(factory: Callable[[Any], nn.Module], shape: tuple[int, ...] | Shapes) -> nn.Module:
+    try:
+        module = factory(shape)
+    except KeyError as error:
+        if not isinstance(shape, dict):
+            raise
+        raise UsageError(f"The network's factory asks for {error}, but its inputs are {shape}.") from error
     if not isinstance(module, nn.Module):
         raise UsageError(f"The network's factory must return a torch module, not a {type(module).__name__}.")
+    batch: torch.Tensor | dict[str, torch.Tensor]
+    if isinstance(shape, dict):
+        batch, described = {name: torch.zeros(2, *sides) for name, sides in shape.items()}, f"the shapes {shape}"
+    else:
+        batch, described = torch.zeros(2, *shape), f"the shape ({', '.join(map(str, ('n', *shape)))})"
     try:
-        features = module.eval()(torch.zeros(2, *shape))
-    except RuntimeError as error:
-        batch = ", ".join(map(str, ("n", *shape)))
-        raise UsageError(f"The network cannot take a float32 batch of the shape ({batch}): {error}") from error
+        features = module.eval()(batch)
+    except (RuntimeError, KeyError) as error:
+        reason = f"it asks for {error}" if isinstance(error, KeyError) else error
+        raise UsageError(f"The network cannot take a float32 batch of {described}: {reason}") from error
     if not isinstance(features, torch.Tensor) or features.ndim != 2 or len(features) != 2:
         found = tuple(features.shape) if isinstance(features, torch.Tensor) else type(features).__name__
         raise UsageError(f"The network must map a batch of 2 to features of the shape (2, k), but it gave {found}.")

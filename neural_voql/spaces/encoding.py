@@ -15,8 +15,8 @@ from torch import Tensor
 
 from neural_voql.errors import UsageError
 from neural_voql.spaces.limits import OBSERVATION_VALUES, require_within
-from neural_voql.spaces.observation_spec import Grid, ObservationSpec
-from neural_voql.spaces.parts import ABSENT, is_text, leaf_values, leaves
+from neural_voql.spaces.observation_spec import Grid, ObservationSpec, Part
+from neural_voql.spaces.parts import ABSENT, is_text, keyed_leaves, leaf_values, leaves
 from neural_voql.spaces.values import as_array
 
 _TEXT_BUCKETS = 64
@@ -58,12 +58,13 @@ class _Field:
 class Encoder:
     """Turns an observation into a new flat array: a frame. Discrete parts become one-hot, and text a set of words.
 
-    The frame ends with `tail` zeros, for the caller to fill.
+    The frame ends with `tail` zeros, for the caller to fill. `differences` is `ObservationSpec`'s.
     """
 
-    def __init__(self, space: spaces.Space, history: int = 1, tail: int = 0) -> None:
+    def __init__(self, space: spaces.Space, history: int = 1, tail: int = 0, differences: bool = True) -> None:
         self.space, found = space, list(leaves(space, "observation"))
-        ends = [0, *accumulate(_size(leaf) for leaf, _ in found)]
+        shapes = [_encoded_shape(leaf) for leaf, _ in found]
+        ends = [0, *accumulate(map(math.prod, shapes))]
         if not ends[-1]:
             raise UsageError(f"The observation space {space} is empty. Give it at least one value.")
         mend = "Shrink images, or give a large Discrete as several smaller ones, with a wrapper."
@@ -73,12 +74,15 @@ class Encoder:
         dtypes += [np.float32] * bool(tail)
         grids = {field.name: Grid.of(field.space, field.columns.start) for field in self.fields}
         bytes_ = [field.columns for field in self.fields if grids[field.name] and field.space.dtype in _BYTE_DTYPES]
+        names = ["/".join(map(str, keys)) or "observation" for _, keys in keyed_leaves(space, "observation")]
         self.obs_spec = ObservationSpec(
             ends[-1] + tail,
             np.dtype(np.float32) if isinstance(space, spaces.Discrete) else np.result_type(*dtypes),
             tuple(filter(None, grids.values())),
             tuple((run.start, run.stop) for run in bytes_),
             history,
+            parts=tuple(map(Part, names, ends, shapes)),
+            differences=differences,
         )
 
     def __call__(self, observation: Any, when: str) -> np.ndarray:
@@ -120,10 +124,10 @@ def value_counts(space: Any) -> np.ndarray:
     return np.array([math.inf])
 
 
-def _size(space: Any) -> int:
+def _encoded_shape(space: Any) -> tuple[int, ...]:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return int(value_counts(space).sum())
-    return _TEXT_BUCKETS if is_text(space) else math.prod(space.shape)
+        return (int(value_counts(space).sum()),)
+    return (_TEXT_BUCKETS,) if is_text(space) else tuple(map(int, space.shape))
 
 
 def _buckets(text: Any) -> list[int]:

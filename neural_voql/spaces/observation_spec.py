@@ -53,8 +53,21 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class Part:
+    """The run of a frame that holds one part of an observation, and its shape once it is encoded."""
+
+    name: str
+    start: int
+    shape: tuple[int, ...]
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.shape))
+
+
+@dataclass(frozen=True)
 class ObservationSpec:
-    """A frame is one flat observation. An input is the latest of `history` frames, then each one's change."""
+    """A frame is one flat observation. An input holds the latest `history` frames, the newest first."""
 
     frame_size: int
     frame_dtype: np.dtype = np.dtype(np.float32)  # noqa: RUF009 (a dtype is immutable)
@@ -64,6 +77,9 @@ class ObservationSpec:
     history: int = 1
     extra: int = 0
     """Values that follow the frames in an input, such as an action."""
+    parts: tuple[Part, ...] = ()
+    differences: bool = True
+    """Whether each frame after the newest is given as the change that followed it, and not as it is."""
 
     @property
     def size(self) -> int:
@@ -93,7 +109,8 @@ class ObservationSpec:
             merged = frames.astype(self.dtype)
         else:
             merged = frames.to(torch_dtype(self.dtype), copy=True)
-        merged[:, 1:] = merged[:, :-1] - merged[:, 1:]
+        if self.differences:
+            merged[:, 1:] = merged[:, :-1] - merged[:, 1:]
         return merged.reshape(len(frames), self.history * self.frame_size)
 
     def frames(self, inputs: Tensor) -> Tensor:

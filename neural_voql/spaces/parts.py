@@ -11,27 +11,30 @@ from neural_voql.spaces.limits import NESTING, require_within
 
 CONTAINERS = (spaces.Dict, spaces.Tuple, spaces.OneOf)
 ABSENT = object()
+Keys = tuple[Any, ...]
 
 
-def parts(space: gym.Space[Any], where: str) -> list[tuple[Any, gym.Space[Any], str]]:
-    """The key, the space and the name of each part of a container."""
+def parts(space: gym.Space[Any]) -> list[tuple[Any, gym.Space[Any]]]:
+    """The key and the space of each part of a container."""
     assert isinstance(space, CONTAINERS)
-    items = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-    return [(key, part, f"{where}[{key!r}]") for key, part in items]
+    return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
 
-def leaves(space: gym.Space[Any], where: str, depth: int = 0) -> Iterator[tuple[gym.Space[Any], str]]:
-    """Each part that holds no other, with its name. A `OneOf` starts with a `Discrete` that says which is meant."""
-    require_within(
-        depth, NESTING, f"The {where.partition('[')[0]} space", "levels or more", "Flatten it with a wrapper."
-    )
+def keyed_leaves(space: gym.Space[Any], where: str, keys: Keys = ()) -> Iterator[tuple[gym.Space[Any], Keys]]:
+    """Each part that holds no other, with its keys. A `OneOf` starts with a `Discrete` that says which is meant."""
+    require_within(len(keys), NESTING, f"The {where} space", "levels or more", "Flatten it with a wrapper.")
     if not isinstance(space, CONTAINERS):
-        yield space, where
+        yield space, keys
         return
     if isinstance(space, spaces.OneOf):
-        yield spaces.Discrete(len(space.spaces)), where
-    for _, part, name in parts(space, where):
-        yield from leaves(part, name, depth + 1)
+        yield spaces.Discrete(len(space.spaces)), keys
+    for key, part in parts(space):
+        yield from keyed_leaves(part, where, (*keys, key))
+
+
+def leaves(space: gym.Space[Any], where: str) -> Iterator[tuple[gym.Space[Any], str]]:
+    """The same with names for messages, such as where['a'][0]."""
+    return ((leaf, where + "".join(f"[{key!r}]" for key in keys)) for leaf, keys in keyed_leaves(space, where))
 
 
 def leaf_sizes(space: gym.Space[Any]) -> list[int]:
@@ -51,7 +54,7 @@ def leaf_values(space: gym.Space[Any], value: Any) -> list[Any]:
         return found
     if isinstance(space, spaces.Tuple) and len(value) != len(space.spaces):
         raise ValueError(f"a tuple has {len(value)} parts in place of {len(space.spaces)}")
-    return [leaf for key, part, _ in parts(space, "") for leaf in leaf_values(part, value[key])]
+    return [leaf for key, part in parts(space) for leaf in leaf_values(part, value[key])]
 
 
 def assemble(space: gym.Space[Any], values: Iterator[Any]) -> Any:
@@ -59,7 +62,7 @@ def assemble(space: gym.Space[Any], values: Iterator[Any]) -> Any:
     if not isinstance(space, CONTAINERS):
         return next(values)
     taken = next(values) if isinstance(space, spaces.OneOf) else None
-    built = {key: assemble(part, values) for key, part, _ in parts(space, "")}
+    built = {key: assemble(part, values) for key, part in parts(space)}
     if taken is not None:
         return taken, built[taken]
     return built if isinstance(space, spaces.Dict) else tuple(built.values())

@@ -46,14 +46,15 @@ def masked(values: Array, forbidden: np.ndarray | None) -> Array:
 class Preprocessor:
     """Checks and encodes an observation and its action mask. It keeps nothing from step to step.
 
-    With a history that `recalls` actions, each frame ends with the action that led to it.
+    With a history that `recalls` actions, each frame ends with the action that led to it. `differences` is
+    `ObservationSpec`'s.
     """
 
-    def __init__(self, task: Task, history: int, bins: int, recalls: bool = False) -> None:
+    def __init__(self, task: Task, history: int, bins: int, recalls: bool = False, differences: bool = True) -> None:
         self.actions = Actions(task.action_space, bins)
         self.action_spec, self.masks = self.actions.action_spec, Masks(task.observation_space, self.actions)
         self.tail = self.action_spec.columns + self.action_spec.continuous_dims if recalls and history > 1 else 0
-        self.encode = Encoder(task.observation_space, history, self.tail)
+        self.encode = Encoder(task.observation_space, history, self.tail, differences)
         self.obs_spec = self.encode.obs_spec
         self.countable = self.encode.count() <= _COUNTABLE ** (1 / history) and not self.action_spec.continuous_dims
         """Whether the spaces alone show that a table could hold the task."""

@@ -37,10 +37,14 @@ class Scaler(Stateful):
         self._cast = {}
 
     def fit(self, observations: np.ndarray) -> None:
+        """From inputs of the shape (n, size). Whole frames share the newest one's scale, so they can be compared."""
+        copies = 1 if self.obs_spec.differences else self.obs_spec.history
+        observations = observations[:, : observations.shape[1] // copies]
         mean = observations.mean(axis=0, dtype=np.float64)
         chunks = np.array_split(observations, observations.size // _CHUNK_VALUES + 1)
         std = np.sqrt(sum(np.square(chunk - mean).sum(axis=0) for chunk in chunks) / len(observations))
         extent = observations.max(axis=0).astype(np.float64) - observations.min(axis=0)
+        mean, std, extent = (np.tile(part, copies) for part in (mean, std, extent))
         # A rare flag has a tiny standard deviation, and dividing by that would make it drown the other features.
         spread = np.maximum(std, extent / _SPREADS_IN_RANGE)
         self._share_within_channels(spread)

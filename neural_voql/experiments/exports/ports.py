@@ -52,6 +52,8 @@ class ObservationPorts:
     def __call__(self, parts: list[Tensor]) -> Tensor:
         columns = [self._columns(field.space, part) for field, part in zip(self.fields, parts, strict=True)]
         frames = torch.cat(columns, dim=2)
+        if not self.obs_spec.differences:
+            return frames.flatten(1)
         changes = [frames[:, :-1] - frames[:, 1:]] if self.obs_spec.history > 1 else []
         return torch.cat([frames[:, :1], *changes], dim=1).flatten(1)
 

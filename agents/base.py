@@ -16,7 +16,7 @@ from neural_voql.spaces.masks import METHOD, has_mask_method, source_in
 from neural_voql.state import State, Stateful
 
 Decide = Callable[[EncodedObservation, dict[Any, Any]], list[float]]
-"""Maps a sight to an action. It may keep notes in the dictionary, which is empty when an episode starts."""
+"""Maps an encoded observation to an action. It may keep notes in the dictionary, which each episode starts empty."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class OpenEpisode(Stateful):
         self.length, self.awaiting = 0, False
         self.earlier = self.frames = preprocessor.no_frames()
         self.here = 0
-        """The slot of the sight that `action` was chosen for."""
+        """The slot of the observation that `action` was chosen for."""
         self.action: list[float] = []
         self.stored = -1
 
@@ -55,7 +55,7 @@ E = TypeVar("E", bound=OpenEpisode)
 
 
 class BaseAgent(Stateful, Generic[E]):
-    """A subclass chooses and learns in terms of sights and choices, and so is written once for all spaces.
+    """A subclass chooses and learns from encoded observations and actions, and so is written once for all spaces.
 
     Each environment of a vector is a *lane*, with an open episode of its own. A single environment is lane 0.
     """
@@ -142,7 +142,7 @@ class BaseAgent(Stateful, Generic[E]):
         """Refuse this many episodes at once, if the settings rule that out."""
 
     def policy(self) -> Policy:
-        """The best guess as it stands now, for one episode: no exploration, and no effect on the agent.
+        """The greedy policy as it stands now, for one episode: no exploration, and no effect on the agent.
 
         It maps an observation and its `info` to an action. Without the task's action mask, it refuses to choose.
         """

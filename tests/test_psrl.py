@@ -23,8 +23,9 @@ from neural_voql.state import normal
 
 
 def test_the_equations_by_hand():
-    assert eq.ending_target(tensor([3.0, 0.2, 3, -3]), tensor([True, True, False, False])).tolist() == [3, 1, -1, -3]
-    assert_close(eq.ending_chance(tensor([-0.95, 0, 0.45, 2]), oversampling=3), tensor([0, 0.25, 0.5, 1]))
+    targets = eq.termination_target(tensor([3.0, 0.2, 3, -3]), tensor([True, True, False, False]))
+    assert targets.tolist() == [3, 1, -1, -3]
+    assert_close(eq.termination_chance(tensor([-0.95, 0, 0.45, 2]), oversampling=3), tensor([0, 0.25, 0.5, 1]))
     squares, counted = tensor([[1.0, 99], [3, 99], [50, 99]]), tensor([[1.0, 1], [1, 1], [0, 1]])
     assert eq.variance_correction(squares, torch.ones(3, 2), counted).tolist() == [2, 4]
     assert eq.evidence(tensor(3.0), tensor(0.5)) == 18

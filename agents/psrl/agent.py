@@ -42,13 +42,7 @@ class PSRL(BaseAgent[PSRLEpisode]):
         self.settings = chosen = PSRLSettings.from_mapping(settings)
         super().__init__(env, chosen, bins=0, recalls=True)  # An action may show in the observations only later.
         action_spec, mend = self.preprocessor.action_spec, "PSRL tries each one at every step, so use VOQL."
-        require_within(
-            action_spec.columns + action_spec.continuous_dims,
-            PLANNED_CHOICES,
-            "The action space",
-            "choices in all",
-            mend,
-        )
+        require_within(action_spec.width, PLANNED_CHOICES, "The action space", "choices in all", mend)
         self.discount = chosen.discount or discount_for(self.task.time_limit)
         self.replay = ReplayBuffer(self.preprocessor.obs_spec, action_spec, chosen.capacity, chosen.storage)
         with working_on(self.device):
@@ -119,7 +113,7 @@ class PSRL(BaseAgent[PSRLEpisode]):
             self._best = None
 
     def _greedy_policy(self) -> Decide:
-        return self.world.best_guess()
+        return self.world.mean_policy()
 
     def _refit_if_due(self, between_episodes: bool) -> None:
         replay, since = self.replay, self.replay.added - self.fitted_at

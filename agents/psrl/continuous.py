@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from neural_voql.agents.base import Decide
+from neural_voql.agents.psrl.equations import typical_reward
 from neural_voql.agents.psrl.posterior import UPDATES, Posterior
 from neural_voql.agents.psrl.rows import Rows
 from neural_voql.agents.psrl.schedule import pace
@@ -23,10 +24,11 @@ from neural_voql.spaces import EncodedObservation, Points, Preprocessor, forbidd
 from neural_voql.state import State, Stateful
 
 _UPDATES_PER_STEP, _ROUNDS_PER_STEP = 2.0, 0.15
-_FITS_AT_FIRST_ENDING, _FITS_AT_MORE_ENDINGS, _MORE_ENDINGS = 20, 8, 1.5
-_ROUNDS_PER_VALUE, _FEWEST_ROUNDS, _MOST_ROUNDS = 12, 40, 160  # To turn a draw's values into the best guess's.
+_FITS_AT_FIRST_TERMINATION, _FITS_AT_MORE_TERMINATIONS, _MORE_TERMINATIONS = 20, 8, 1.5
+_ROUNDS_PER_VALUE, _FEWEST_ROUNDS, _MOST_ROUNDS = 12, 40, 160  # To turn a draw's values into the mean model's.
 _ROW_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**17, 2048, 8192
 _SHAPING_SHARE = 0.4
+_UNIT_QUANTILE = 0.8  # A high one stays put when the agent learns to avoid a cost.
 _GROWTH = 1.05  # Observations are standardised again whenever the data has grown by this factor.
 _PRESENT_SHARE = 16  # One imagined path in this many starts where the agent is.
 
@@ -65,14 +67,13 @@ class ContinuousWorld(Stateful):
             self.scaled_at = replay.added
         rows = self._rows(self.rng, most, newest)
         work = self.effort * pace(replay.added) * newest
-        fits, endings = (
-            max(round(_UPDATES_PER_STEP * work / UPDATES), 2),
-            round(float(rows.stands_for[rows.ended].sum())),
-        )
-        if endings > _MORE_ENDINGS * self.endings:  # A few rows have to draw a sharp border, which takes many steps.
-            needed = _FITS_AT_MORE_ENDINGS if self.endings else _FITS_AT_FIRST_ENDING
-            fits, self.endings = max(fits, math.ceil(self.effort * needed)), endings
-        unit = rows.typical_reward()
+        fits = max(round(_UPDATES_PER_STEP * work / UPDATES), 2)
+        terminations = round(float(rows.stands_for[rows.terminated].sum()))
+        # A few rows have to draw a sharp border, which takes many steps.
+        if terminations > _MORE_TERMINATIONS * self.endings:
+            needed = _FITS_AT_MORE_TERMINATIONS if self.endings else _FITS_AT_FIRST_TERMINATION
+            fits, self.endings = max(fits, math.ceil(self.effort * needed)), terminations
+        unit = typical_reward(rows.rewards, _UNIT_QUANTILE)
         if not self.posterior.exact:
             self.shaping.fit(rows, math.ceil(_SHAPING_SHARE * fits), unit)
         self.posterior.refit(replace(rows, rewards=self.shaping.rewards(rows)), newest, fits, unit, self._bounds())
@@ -102,11 +103,11 @@ class ContinuousWorld(Stateful):
         """The schedule alone decides when to draw again."""
         return False
 
-    def best_guess(self) -> Decide:
+    def mean_policy(self) -> Decide:
         """Solve the mean model, in a copy of the solver that starts from the last draw's values."""
         solver = FittedValues(self.code.size, self.moves, self.solver.discount, np.random.default_rng(0))
         solver.load_state_dict(self.solver.state_dict())
-        model = self.posterior.best_guess(solver.rng)
+        model = self.posterior.mean_model(solver.rng)
         rounds = self.effort * min(max(_ROUNDS_PER_VALUE * self.code.size, _FEWEST_ROUNDS), _MOST_ROUNDS)
         solver.solve(model, self.starts, math.ceil(rounds) if self.scaled_at else 0, self._resolution())
         greedy, code, obs_spec = solver.policy(model), self.code.frozen(), self.preprocessor.obs_spec
@@ -146,7 +147,7 @@ class ContinuousWorld(Stateful):
         if not (self.shaping.active or self.posterior.exact):
             self.shaping.compare(new, predicted, self.posterior.facts.unit)
         self.curves = {
-            "model/state_error": float(((reached - new.after) * ~new.ended[:, None]).square().mean().sqrt()),
+            "model/state_error": float(((reached - new.after) * ~new.terminated[:, None]).square().mean().sqrt()),
             "model/reward_error": float((predicted - rewards).square().mean().sqrt()),
             "model/noise": self.posterior.facts.noise,
             "posterior/width": float(widths.mean()),

@@ -12,7 +12,7 @@ from neural_voql.state import Stateful
 
 REWARD, FINAL_REWARD = -2, -1
 """The *targets* are the change in each value of the state, the reward of a step that goes on, and that of one that
-terminates. The oracle has an output for each, then one for the noise of each, and last the score for ending."""
+terminates. The oracle has an output for each, then one for the noise of each, and last the termination score."""
 
 _NOISY = 0.05  # Of a standard deviation of the state, in one step.
 
@@ -25,7 +25,7 @@ class Facts(Stateful):
     """The least noise that is told from none."""
     correction: Tensor
     prior: Tensor
-    """With one more, for the score for ending."""
+    """With one more, for the termination score."""
     trend: Tensor
     """The exact linear part of each target, with its constant as the last row."""
     state_range: Tensor
@@ -55,7 +55,7 @@ Facts.saved = tuple(spec.name for spec in fields(Facts))
 class Dynamics:
     """The posterior mean plus `errors` of the features: either one draw, or several of the reward's for caution.
 
-    A cautious model is the best guess. It charges for going where the reward is still unknown.
+    A cautious model is the mean one. It charges for going where the reward is still unknown.
     """
 
     def __init__(
@@ -85,5 +85,5 @@ class Dynamics:
             rewards += eq.prize(reward_error) if self.folds else reward_error
         if shocks is not None:
             change = change.addcmul(shocks, self.facts.variances(levels[:, :size], slice(size)).sqrt_())
-        ending = eq.ending_chance(score[:, 0], self.facts.oversampling)
-        return rewards[:, 0].lerp(rewards[:, 1], ending), (states + change).clamp_(*self.state_range), 1 - ending
+        chance = eq.termination_chance(score[:, 0], self.facts.oversampling)
+        return rewards[:, 0].lerp(rewards[:, 1], chance), (states + change).clamp_(*self.state_range), 1 - chance

@@ -8,16 +8,16 @@ _DEAD_ZONE = 0.9
 _LARGEST_CORRECTION = 4.0
 
 
-def ending_target(score: Tensor, ended: Tensor) -> Tensor:
+def termination_target(score: Tensor, terminated: Tensor) -> Tensor:
     """±1, or the score itself where it is beyond that. This is a squared hinge loss, whose minimum is at 2p − 1."""
-    sign = 2.0 * ended - 1
+    sign = 2.0 * terminated - 1
     return sign * (sign * score).clamp(min=1)
 
 
-def ending_chance(score: Tensor, oversampling: float | Tensor) -> Tensor:
-    """p from a fitted score, whose regression saw endings `oversampling` times as often as they occur.
+def termination_chance(score: Tensor, oversampling: float | Tensor) -> Tensor:
+    """p from a fitted score, whose regression saw terminations `oversampling` times as often as they occur.
 
-    Scores near ±1 count as certain: a slight chance of ending at every step would be a second discount.
+    Scores near ±1 count as certain: a slight chance of terminating at every step would be a second discount.
     """
     chance = (score / (2 * _DEAD_ZONE)).add_(0.5).clamp_(0, 1)
     return chance / (1 - chance).mul_(oversampling).add_(chance)
@@ -35,6 +35,12 @@ def variance_correction(squares: Tensor, variances: Tensor, counted: Tensor) -> 
 def evidence(prior: Tensor, variance: Tensor) -> Tensor:
     """A row's weight in a Gaussian posterior, next to a prior of the weight 1."""
     return prior.square() / variance
+
+
+def typical_reward(rewards: Tensor, quantile: float) -> float:
+    """The unit of a task's rewards: this quantile of the sizes of those that are not 0, or else 1."""
+    sizes = rewards[rewards != 0].abs()
+    return float(sizes.quantile(quantile)) if len(sizes) else 1.0
 
 
 def reward_doubt(unit: float, doubt: float) -> float:

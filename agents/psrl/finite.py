@@ -1,9 +1,10 @@
 """Posterior sampling where states repeat: a Dirichlet posterior over the states discovered so far, solved exactly."""
 
 import numpy as np
+import torch
 
 from neural_voql.agents.base import Decide
-from neural_voql.agents.psrl.equations import concentration
+from neural_voql.agents.psrl.equations import concentration, typical_reward
 from neural_voql.planning import FiniteModel, value_iteration
 from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import ActionSpec, EncodedObservation
@@ -15,7 +16,7 @@ _HORIZONS = 2.0  # An unseen prize is worth at least this many horizons of typic
 class FiniteWorld(Stateful):
     """A pair leads to one of its past outcomes, or to one not yet seen. An untried pair may hide a prize.
 
-    A state is the slot of a sight. Without `explores`, a draw is the best guess.
+    A state is the slot of an observation. Without `explores`, a draw is the mean model.
     """
 
     saved = ("q", "visits", "rng")
@@ -60,12 +61,9 @@ class FiniteWorld(Stateful):
         then = float(self.visits[slot, int(action[0])]) if slot < len(self.visits) else 0
         return self.replay.counts.visits(slot, action) > 2 * then
 
-    def best_guess(self) -> Decide:
-        counts, action_spec, find = (
-            _Counts(self.replay, self.action_spec.columns),
-            self.action_spec,
-            self.replay.observations.finder(),
-        )
+    def mean_policy(self) -> Decide:
+        action_spec, find = self.action_spec, self.replay.observations.finder()
+        counts = _Counts(self.replay, action_spec.columns)
         # An untried action is the last resort.
         worst = min(counts.means.min(initial=0), 0) / (1 - self.discount) - counts.unit
         q = value_iteration(counts.model(counts.shares, counts.means, np.full(counts.shape, worst)), self.discount)
@@ -98,7 +96,7 @@ class FiniteWorld(Stateful):
 
 
 class _Counts:
-    """The tally, as arrays with an entry for each tried pair or for each of their outcomes."""
+    """The transition counts, as arrays with an entry for each tried pair or for each of their outcomes."""
 
     def __init__(self, replay: ReplayBuffer, actions: int) -> None:
         pairs, outcomes = replay.counts.pairs, replay.counts.outcomes
@@ -111,8 +109,7 @@ class _Counts:
         pooled = outcomes["squares"].sum() / max(self.counts.sum() - len(self.counts), 1)
         self.reward_variances = (outcomes["squares"] + pooled) / self.counts
         self.concentration = concentration(self.visits, len(self.counts))
-        sizes = np.abs(self.means[self.means != 0])
-        self.unit = float(np.median(sizes)) if len(sizes) else 1.0
+        self.unit = typical_reward(torch.from_numpy(self.means), quantile=0.5)
         self.forbidden = replay.observations.forbidden(np.arange(len(replay.observations)))
 
     def table(self, by_pair: np.ndarray, elsewhere: np.ndarray | None = None) -> np.ndarray:

@@ -25,9 +25,9 @@ from neural_voql.state import Stateful
 
 UPDATES = 16
 """Gradient steps in one fit of the oracle."""
-_NEWEST_SHARE, _ENDING_SHARE = 1 / 32, 1 / 16  # Of the rows of each fit.
+_NEWEST_SHARE, _TERMINATION_SHARE = 1 / 32, 1 / 16  # Of the rows of each fit.
 _FLOOR, _WEIGHT_FLOOR, _LEAST_WEIGHT = 0.03, 0.05, 1 / 400  # The floors are shares of a target's spread.
-_STATE_PRIOR, _ENDING_PRIOR, _ENDING_EVIDENCE, _MOST_EVIDENCE = 0.5, 1.0, 0.5, 1e8
+_STATE_PRIOR, _TERMINATION_PRIOR, _TERMINATION_EVIDENCE, _MOST_EVIDENCE = 0.5, 1.0, 0.5, 1e8
 _FINAL_IMPORTANCE, _NOISE_IMPORTANCE = 0.3, 3e-3  # Noise can never be fitted away, so it must not steer the features.
 _MARGIN = 0.75  # Imagined states stay within this share of the data's extent beyond it.
 _CAUTION_DRAWS = 16
@@ -51,10 +51,8 @@ class Posterior(Stateful):
             raise UsageError(
                 "PSRL's model moves in a compressed state that has no named parts. Drop by_name, or use VOQL."
             )
-        self.exact, self.reads_images = (
-            factory is linear and settings.trunk == "auto",
-            bool(grids_read_by(factory, obs_spec)),
-        )
+        self.exact = factory is linear and settings.trunk == "auto"
+        self.reads_images = bool(grids_read_by(factory, obs_spec))
         self.targets, inputs = code.size + 2, code.size + width
         shape = Shape(
             obs_spec.followed_by(width) if self.reads_images else ObservationSpec(inputs), 2 * self.targets + 1
@@ -83,9 +81,9 @@ class Posterior(Stateful):
         levels = self._network(self.oracle.predict)(inputs)[:, self.targets : -1]
         facts.trend = self._trend(rows, mean, self._weights(levels) * counted * facts.trend.shape[0])
         residuals = targets - torch.addmm(facts.trend[-1], inputs, facts.trend[:-1])
-        endings = np.flatnonzero(to_numpy(rows.ended))
+        terminations = np.flatnonzero(to_numpy(rows.terminated))
         for _ in range(fits):
-            self._fit(inputs, residuals, counted, rows.ended, self._picked(len(inputs), newest, endings))
+            self._fit(inputs, residuals, counted, rows.terminated, self._picked(len(inputs), newest, terminations))
         self.oracle.network.require_finite()
 
         fitted, levels, _ = self._network(self.oracle.snapshot())(inputs).split(self.targets, dim=1)
@@ -98,10 +96,10 @@ class Posterior(Stateful):
         evidence = self._evidence(variances) * counted * rows.stands_for[:, None]
         if self.exact:
             facts.trend = self._trend(rows, mean, evidence)
-        self._rebuild_bonus(inputs, torch.cat([evidence, _ENDING_EVIDENCE * rows.stands_for[:, None]], dim=1))
+        self._rebuild_bonus(inputs, torch.cat([evidence, _TERMINATION_EVIDENCE * rows.stands_for[:, None]], dim=1))
 
     def draw(self, rng: np.random.Generator) -> Tensor:
-        """One draw of the error in every target and in the score for ending, as weights of the features."""
+        """One draw of the error in every target and in the termination score, as weights of the features."""
         return self.sampler.sample(rng, 1)[:, 0, :, 0].T.contiguous() * self.facts.prior
 
     def widths(self, inputs: Tensor) -> Tensor:
@@ -111,7 +109,7 @@ class Posterior(Stateful):
     def model(self, errors: Tensor) -> Dynamics:
         return self._dynamics(errors, cautious=False)
 
-    def best_guess(self, rng: np.random.Generator) -> Dynamics:
+    def mean_model(self, rng: np.random.Generator) -> Dynamics:
         errors = self.sampler.sample(rng, _CAUTION_DRAWS)[self.code.size, 0] / _CAUTION_DRAWS**0.5
         return self._dynamics(errors * (0 if self.exact else self.facts.stake), cautious=True)
 
@@ -123,20 +121,22 @@ class Posterior(Stateful):
         """New facts, with the scales of these rows. A model that was made earlier keeps the old ones."""
         spread = torch.cat([spread[:REWARD].clamp(min=1e-4), spread[REWARD:].clamp(min=0.1 * unit)])
         reward_prior = self.settings.prize * unit
-        ending_prior = _ENDING_PRIOR * bool(rows.ended.any())  # A task is taken to go on until it has been seen to end.
-        prior = torch.cat([_STATE_PRIOR * spread[:REWARD], to_device([reward_prior, reward_prior, ending_prior])])
+        # A task is taken to go on until it has been seen to terminate.
+        termination_prior = _TERMINATION_PRIOR * bool(rows.terminated.any())
+        prior = torch.cat([_STATE_PRIOR * spread[:REWARD], to_device([reward_prior, reward_prior, termination_prior])])
 
-        low, high = torch.cat([rows.states, rows.after[~rows.ended]]).aminmax(dim=0)
+        low, high = torch.cat([rows.states, rows.after[~rows.terminated]]).aminmax(dim=0)
         margin = _MARGIN * (high - low)
         state_range = torch.stack([bounds[0].clamp(low - margin, low), bounds[1].clamp(high, high + margin)])
-        kinds = [rows.rewards[rows.ended == ended] for ended in (False, True)]
+        kinds = [rows.rewards[rows.terminated == flag] for flag in (False, True)]
         reward_range = torch.stack([torch.stack(kind.aminmax()) if len(kind) else torch.zeros(2) for kind in kinds], 1)
         if self.exact:
             reward_range = to_device([[-torch.inf], [torch.inf]]).repeat(1, 2)
 
-        endings, others = (max(float(rows.stands_for[rows.ended == ended].sum()), 1) for ended in (True, False))
-        drawn = max(_ENDING_SHARE, float(rows.ended.float().mean()))
-        oversampling = max(drawn / max(1 - drawn, _ENDING_SHARE) * others / endings, 1) if not rows.ended.all() else 1
+        terminations, others = (max(float(rows.stands_for[rows.terminated == flag].sum()), 1) for flag in (True, False))
+        drawn = max(_TERMINATION_SHARE, float(rows.terminated.float().mean()))
+        odds = drawn / max(1 - drawn, _TERMINATION_SHARE)
+        oversampling = 1 if rows.terminated.all() else max(odds * others / terminations, 1)
         old, stake = self.facts, unit + float(spread[REWARD])
         return Facts(
             _FLOOR * spread, old.correction, prior, old.trend, state_range, reward_range, oversampling, unit, stake
@@ -161,19 +161,19 @@ class Posterior(Stateful):
         trend[-1] += mean
         return trend
 
-    def _picked(self, count: int, newest: int, endings: np.ndarray) -> np.ndarray:
+    def _picked(self, count: int, newest: int, terminations: np.ndarray) -> np.ndarray:
         """The rows of one fit, out of `count`. The newest and those that end an episode each get a least share."""
         size = UPDATES * self.settings.batch_size
         picked = self.rng.integers(count, size=size)
         fresh = int(_NEWEST_SHARE * size)
         picked[-fresh:] = count - 1 - self.rng.integers(min(newest, count), size=fresh)
-        share = len(endings) / count
-        if 0 < share < _ENDING_SHARE:
-            extra = int((_ENDING_SHARE - share) / (1 - share) * size)
-            picked[:extra] = self.rng.choice(endings, extra)
+        share = len(terminations) / count
+        if 0 < share < _TERMINATION_SHARE:
+            extra = int((_TERMINATION_SHARE - share) / (1 - share) * size)
+            picked[:extra] = self.rng.choice(terminations, extra)
         return picked
 
-    def _fit(self, inputs: Tensor, residuals: Tensor, counted: Tensor, ended: Tensor, picked: np.ndarray) -> None:
+    def _fit(self, inputs: Tensor, residuals: Tensor, counted: Tensor, terminated: Tensor, picked: np.ndarray) -> None:
         size = len(picked)
         distinct, here = (to_device(part) for part in np.unique(picked, return_inverse=True))
         points, rows = self._points(inputs[distinct], imagined=False), distinct[here]
@@ -182,7 +182,7 @@ class Posterior(Stateful):
         fitted, levels, score = outputs.split(self.targets, dim=1)
         wanted, counted = residuals[rows], counted[rows]
         noise = noise_level(wanted if self.exact else wanted - fitted, self.facts.alpha)
-        targets = torch.cat([wanted, noise, eq.ending_target(score, ended[rows, None])], dim=1)
+        targets = torch.cat([wanted, noise, eq.termination_target(score, terminated[rows, None])], dim=1)
         weights = torch.cat([self._weights(levels) * counted, counted, torch.ones(size, 1)], dim=1)
         importance = [1] * (self.targets - 1) + [_FINAL_IMPORTANCE] + [_NOISE_IMPORTANCE] * self.targets + [1]
         resolution = torch.cat([self.facts.alpha, torch.full((self.targets + 1,), 0.5)])

@@ -48,13 +48,13 @@ class Shaping(Stateful):
 
     def compare(self, new: Rows, predicted: Tensor, unit: float) -> None:
         """Score Φ beside the rewards that the model `predicted`, on rows that neither has been fitted to."""
-        guesses = torch.stack([self.network.snapshot()(_inputs(new)).view(-1), predicted])
-        latest = ((guesses - new.rewards).abs() * ~new.ended).mean(1) / unit
+        predictions = torch.stack([self.network.snapshot()(_inputs(new)).view(-1), predicted])
+        latest = ((predictions - new.rewards).abs() * ~new.terminated).mean(1) / unit
         self.errors = (_MEMORY * to_device(self.errors) + (1 - _MEMORY) * latest).tolist()
         self.active |= self.errors[0] + _NEGLIGIBLE < _BETTER * self.errors[1]
 
     def fit(self, rows: Rows, fits: int, unit: float) -> None:
-        inputs, rewards = _inputs(rows)[~rows.ended], rows.rewards[~rows.ended, None]
+        inputs, rewards = _inputs(rows)[~rows.terminated], rows.rewards[~rows.terminated, None]
         for _ in range(fits if len(inputs) else 0):
             picked = to_device(self.rng.integers(len(inputs), size=_FIT_STEPS * _FITTING.batch_size))
             x, targets, one = inputs[picked], rewards[picked], torch.ones(1)
@@ -73,7 +73,9 @@ class Shaping(Stateful):
         return self.network.snapshot()(inputs).view(-1) - self.centre
 
     def rewards(self, rows: Rows) -> Tensor:
-        return rows.rewards + self.potential(rows.states) - self.discount * self.potential(rows.after) * ~rows.ended
+        return (
+            rows.rewards + self.potential(rows.states) - self.discount * self.potential(rows.after) * ~rows.terminated
+        )
 
 
 def _inputs(rows: Rows) -> Tensor:

@@ -8,7 +8,7 @@ from neural_voql.devices import to_device
 from neural_voql.memory.function import blended
 from neural_voql.memory.oracle import MemoryOracle, grown
 from neural_voql.spaces import Points
-from neural_voql.state import State, Stateful
+from neural_voql.state import Stateful
 
 
 class MemoryBonus(Stateful):
@@ -21,16 +21,13 @@ class MemoryBonus(Stateful):
 
     def __init__(self, oracle: MemoryOracle, inner: Bonus) -> None:
         self.oracle, self.index, self.inner = oracle, oracle.index, inner
-        self._inner_is_empty = False  # In a finite task it stays so, and clearing it would only make it solve again.
 
     def start(self, layout: Layout, seed: int) -> None:
         self.inner.start(layout, seed)
         self.gathered = torch.zeros(1, layout.actions, layout.weightings)
 
     def clear(self) -> None:
-        if not self._inner_is_empty:
-            self.inner.clear()
-        self._inner_is_empty = True
+        self.inner.clear()
         self.gathered = torch.zeros_like(self.gathered)
 
     def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
@@ -38,20 +35,12 @@ class MemoryBonus(Stateful):
         self._gathered().index_put_((found.slots, actions), weights * found.closeness[:, None] ** 2, accumulate=True)
         if len(found.between):
             rows = to_device(found.between)
-            self._add_to_inner(points[found.between], actions[rows], weights[rows])
+            self.inner.add(points[found.between], actions[rows], weights[rows])
 
     def width(self, points: Points) -> Tensor:
         found = self.index.retrieve(points)
         widths = (1 + self._gathered()[found.slots].mT).rsqrt()
         return blended(widths, found, lambda rows: self.inner.width(points[rows]))
-
-    def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
-        self._inner_is_empty = False
-
-    def _add_to_inner(self, points: Points, actions: Tensor, weights: Tensor) -> None:
-        self.inner.add(points, actions, weights)
-        self._inner_is_empty = False
 
     def _gathered(self) -> Tensor:
         self.gathered = grown(self.gathered, max(len(self.index), 1))

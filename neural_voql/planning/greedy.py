@@ -40,7 +40,7 @@ class Greedy:
         if len(action_spec.sizes) + action_spec.continuous_dims == 1:
             return moves
         candidates = [moves, self.improve(states, moves, forbidden)] if len(action_spec.sizes) > 1 else [moves]
-        if action_spec.continuous_dims > 1:  # Dials that do the same job would together overshoot.
+        if action_spec.continuous_dims > 1:  # Dimensions that do the same job would together overshoot.
             is_continuous = torch.arange(self.moves.width) >= action_spec.columns
             candidates += [
                 torch.where(is_continuous, moves / parts, moves) for parts in {1.4, 2, action_spec.continuous_dims}

@@ -10,15 +10,15 @@ from neural_voql.spaces import ActionSpec
 
 
 class Moves:
-    """A move is an action as a vector: each group's choice one-hot, and then the dials.
+    """A move is an action as a vector: each group's choice one-hot, and then the continuous part.
 
-    The search tries each choice, and each dial at −1, 0 and 1, while the rest of the move stays as it was. So its cost
-    grows with the sum of the dimensions' sizes. A dial goes to the top of the parabola through its three scores, which
-    is exact where actions act linearly on a quadratic value and have a quadratic cost.
+    The search tries each choice, and each continuous dimension at −1, 0 and 1, while the rest of the move stays as it
+    was. So its cost grows with the sum of the dimensions' sizes. A continuous one goes to the top of the parabola
+    through its three scores, which is exact where actions act linearly on a quadratic value and have a quadratic cost.
     """
 
     def __init__(self, action_spec: ActionSpec) -> None:
-        self.action_spec, self.width = action_spec, action_spec.columns + action_spec.continuous_dims
+        self.action_spec, self.width = action_spec, action_spec.width
         axes, columns = torch.eye(self.width), action_spec.columns
         probes = [torch.zeros(1, self.width), axes[columns:], -axes[columns:]] if action_spec.continuous_dims else []
         self.changes = torch.cat([axes[:columns], *probes])
@@ -47,10 +47,8 @@ class Moves:
         best = torch.zeros_like(moves)
         for group in self.action_spec.groups:
             best[:, group].scatter_(1, scores[:, group].argmax(1, keepdim=True), 1)
-        if self.action_spec.continuous_dims:
-            middle, up, down = scores[:, columns:].split(
-                [1, self.action_spec.continuous_dims, self.action_spec.continuous_dims], dim=1
-            )
+        if dims := self.action_spec.continuous_dims:
+            middle, up, down = scores[:, columns:].split([1, dims, dims], dim=1)
             curvature = (2 * middle - up - down).clamp_(min=0)  # Where it is 0, the better end wins.
             best[:, columns:] = ((up - down) / (2 * curvature)).nan_to_num_().clamp_(-1, 1)
         return best

@@ -12,7 +12,7 @@ _MOST_SWEEPS = 5000
 class FiniteModel:
     rewards: np.ndarray
     """Of the shape (states, actions); −∞ where an action is not to be taken. Each state has one that is."""
-    # The rest have one entry for each way to go on. What a pair's chances lack of 1 is its chance of ending.
+    # The rest have one entry for each way to go on. What a pair's chances lack of 1 is its chance of terminating.
     pair: np.ndarray
     """state × actions + action."""
     after: np.ndarray

@@ -1,4 +1,4 @@
-"""The forms in which experience is handed to a learner. Beside `points`, `here` and `after` are rows of them."""
+"""The batches that a learner is handed. Beside `points`, `here` and `after` are rows of them."""
 
 from dataclasses import dataclass
 

@@ -22,7 +22,7 @@ class ReplayBuffer(Stateful):
     """Holds the latest `capacity` transitions, or as many as it had when its frames came to fill `storage` GiB.
 
     The column `sigma` is the learner's note of each row's noise. `gap` is how far back the episode's previous
-    transition lies, or 0: several environments take turns, so a sight waits for up to `delay` rows before its own.
+    transition lies, or 0: several environments take turns, so an observation may wait `delay` rows for its own.
     """
 
     saved = ("observations", "rows", "counts", "scaler", "added", "capacity", "delay")
@@ -33,12 +33,8 @@ class ReplayBuffer(Stateful):
         self.most_frames = int(storage * 2**30 / self.observations.frames.row_bytes)
         if self.most_frames < _LEAST_FRAMES:
             raise UsageError(f"A storage of {storage} GiB holds under {_LEAST_FRAMES} observations. Raise it.")
-        action = np.dtype(
-            (
-                np.float32 if action_spec.continuous_dims else np.int64,
-                (len(action_spec.sizes) + action_spec.continuous_dims,),
-            )
-        )
+        numbers = len(action_spec.sizes) + action_spec.continuous_dims
+        action = np.dtype((np.float32 if action_spec.continuous_dims else np.int64, (numbers,)))
         self.rows = Table(
             here=np.int64,
             action=action,
@@ -57,7 +53,7 @@ class ReplayBuffer(Stateful):
         return Points.of(self.obs_spec.merged(np.array([encoded.frames for encoded in observations])), self.scaler)
 
     def slot(self, encoded: EncodedObservation) -> int:
-        """Store a sight for the coming transition."""
+        """Store an observation for the coming transition."""
         return self.observations.slot(encoded, self.added, self.capacity + self.delay)
 
     def points(self, slots: np.ndarray) -> Points:

@@ -17,8 +17,8 @@ _SAMPLED_VALUES = 2**26
 
 
 class ObservationStore(Stateful):
-    """A sight's slot holds its key as an input, and the slots of its mask and of its frames. So a frame is stored
-    once, however many transitions, histories and masks it is part of.
+    """An observation's slot holds its key as an input, and the slots of its mask and of its frames. So a frame is
+    stored once, however many transitions, histories and masks it is part of.
     """
 
     saved = ("links", "frames", "masks")
@@ -52,7 +52,7 @@ class ObservationStore(Stateful):
         return self.links.slot(key ^ mask_key, np.array([key, mask, *frames]), step, lifetime)
 
     def finder(self) -> Callable[[EncodedObservation], int | None]:
-        """Looks up the slot that a sight has now, whatever is stored later."""
+        """Looks up the slot that an observation has now, whatever is stored later."""
         slots = {key: slot for slot, key in enumerate(self.links.table["key"].tolist())}
         return lambda encoded: slots.get(xor(*self._keys(encoded)))
 

@@ -26,6 +26,11 @@ class ActionSpec:
         return sum(self.sizes)
 
     @cached_property
+    def width(self) -> int:
+        """The length of an action's `vector`."""
+        return self.columns + self.continuous_dims
+
+    @cached_property
     def groups(self) -> list[slice]:
         return [slice(*run) for run in pairwise([0, *accumulate(self.sizes)])]
 
@@ -63,15 +68,13 @@ class ActionSpec:
         return chosen
 
     def random(self, rng: np.random.Generator, forbidden: np.ndarray | None) -> list[float]:
-        """Any action that is allowed. Each dial is at one of its ends a third of the time."""
+        """Any action that is allowed. A continuous dimension is at one of its ends a third of the time."""
         columns = self.best(np.zeros(self.columns), rng, forbidden)
-        return columns + (
-            rng.standard_normal(self.continuous_dims).clip(-1, 1).tolist() if self.continuous_dims else []
-        )
+        return columns + rng.standard_normal(self.continuous_dims).clip(-1, 1).tolist()
 
     def vector(self, action: list[float]) -> np.ndarray:
-        """Each group's choice one-hot, and then the dials."""
-        vector, groups = np.zeros(self.columns + self.continuous_dims, np.float32), len(self.sizes)
+        """Each group's choice one-hot, and then the continuous part."""
+        vector, groups = np.zeros(self.width, np.float32), len(self.sizes)
         vector[np.array(action[:groups], np.int64)], vector[self.columns :] = 1, action[groups:]
         return vector
 

@@ -19,7 +19,7 @@ _WHOLE_NUMBERS = 32  # A dimension of an integer Box is a choice if it has no mo
 
 
 class Actions:
-    """Each number in an action is a dimension. A continuous one is a dial, or a choice among `bins` even levels."""
+    """Each number in an action is a dimension. `bins` turns a continuous one into a choice among even levels."""
 
     def __init__(self, space: spaces.Space, bins: int = 0) -> None:
         self.space, found = space, list(leaves(space, "action"))

@@ -1,4 +1,4 @@
-"""What an agent or a policy has before it at one step."""
+"""Encodes an observation, with its history and its action mask."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,7 @@ class EncodedObservation:
 
 
 def forbidden_at(observations: list[EncodedObservation]) -> np.ndarray | None:
-    """A row for each sight, or None if nothing is ruled out at any."""
+    """A row for each observation, or None if nothing is ruled out at any."""
     masks = {row: encoded.forbidden for row, encoded in enumerate(observations) if encoded.forbidden is not None}
     if not masks:
         return None
@@ -34,7 +34,7 @@ def forbidden_at(observations: list[EncodedObservation]) -> np.ndarray | None:
 
 
 def masked(values: Array, forbidden: np.ndarray | None) -> Array:
-    """Values of the shape (sights, ..., columns), at −∞ in the columns that are forbidden at each sight."""
+    """Values of the shape (observations, ..., columns), at −∞ in the columns that are forbidden at each."""
     if forbidden is None:
         return values
     forbidden = forbidden.reshape(len(values), *[1] * (values.ndim - 2), -1)
@@ -53,7 +53,7 @@ class Preprocessor:
     def __init__(self, task: Task, history: int, bins: int, recalls: bool = False, differences: bool = True) -> None:
         self.actions = Actions(task.action_space, bins)
         self.action_spec, self.masks = self.actions.action_spec, Masks(task.observation_space, self.actions)
-        self.tail = self.action_spec.columns + self.action_spec.continuous_dims if recalls and history > 1 else 0
+        self.tail = self.action_spec.width if recalls and history > 1 else 0
         self.encode = Encoder(task.observation_space, history, self.tail, differences)
         self.obs_spec = self.encode.obs_spec
         self.countable = self.encode.count() <= _COUNTABLE ** (1 / history) and not self.action_spec.continuous_dims
@@ -62,7 +62,7 @@ class Preprocessor:
     def __call__(
         self, observation: Any, info: Any, earlier: np.ndarray, action: list[float], when: str, last: bool = False
     ) -> EncodedObservation:
-        """The episode's `earlier` frames and its `action` led here. No action follows its `last` sight."""
+        """The episode's `earlier` frames and its `action` led here. No action follows its `last` observation."""
         frames, history = self.encode(observation, when)[None], self.obs_spec.history
         if self.tail and len(earlier):
             frames[0, -self.tail :] = self.action_spec.vector(action)

@@ -26,7 +26,7 @@ class Scaler(Stateful):
         self._cast: dict[type, list[Any]] = {}
 
     def __call__(self, raw: np.ndarray | Tensor) -> Tensor:
-        """An array is standardised before it is sent, which is quicker for the few rows that an agent acts on."""
+        """An array is standardised on the host, which is quicker for the few rows that an agent acts on."""
         mean, gain = self._terms(type(raw))
         x = (raw.to(mean.dtype) if isinstance(raw, Tensor) else raw) - mean  # torch subtracts from no bool.
         x *= gain

@@ -9,6 +9,7 @@ import torch
 
 from neural_voql.bonuses.bisection import Regress, largest_gap
 from neural_voql.errors import UsageError
+from neural_voql.regression.ridge import solve_gram
 
 _DAMPINGS = 10.0 ** np.arange(-6, 9, 0.25)
 _RADII = 2.0 ** np.arange(-4, 5)  # Times √λ.
@@ -73,8 +74,8 @@ class LinearClass:
 
     def ratios(self, points: np.ndarray, weights: np.ndarray, queries: np.ndarray, ridge: float) -> np.ndarray:
         """The ratio grows with the length of θ − θ′, which is at most 2 · bound. So it is zᵀ Σ⁻¹ z (Lemma 7)."""
-        gram = (points.T * weights) @ points + ridge / (4 * self.bound**2) * np.eye(queries.shape[1])
-        return np.vecdot(queries, np.linalg.solve(gram, queries.T).T)
+        solved = solve_gram(_tensor(points), _tensor(weights), _tensor(queries).T, ridge / (4 * self.bound**2))
+        return np.vecdot(queries, solved.numpy().T)
 
     def gaps(self, points: np.ndarray, queries: np.ndarray, radius: float) -> np.ndarray:
         """The best θ − θ′ is (Σ + μ)⁻¹z for some μ, made as long as both limits allow. A range of μ is tried."""
@@ -118,4 +119,4 @@ class OracleClass:
 
 
 def _tensor(array: np.ndarray) -> torch.Tensor:
-    return torch.tensor(array, dtype=torch.float64)
+    return torch.from_numpy(np.array(array, np.float64))

@@ -35,7 +35,7 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
         with working_on(self.device):
             self.learner = EpisodicLearner(self.preprocessor, self.settings, self.horizon, self.rng)
         self.values: np.ndarray | None = None
-        """The best guess, f₁, f₂ and f₋₂ of each action where one was last chosen, in the units of the rewards."""
+        """The mean estimate, f₁, f₂ and f₋₂ of each action where one was last chosen, in the rewards' units."""
         self._curves: dict[str, float] = {}
 
     def metrics(self) -> dict[str, float]:
@@ -81,11 +81,11 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
         learner.add(h, episode.here, action, reward, learner.slot(after), not terminated, episode.sigma)
 
     def _greedy_policy(self) -> Decide:
-        guess, action_spec, horizon = self.learner.best_guesses(), self.preprocessor.action_spec, self.horizon
+        means, action_spec, horizon = self.learner.mean_estimates(), self.preprocessor.action_spec, self.horizon
 
         def decide(encoded: EncodedObservation, notes: dict[str, int]) -> list[float]:
             notes["step"] = notes.get("step", -1) + 1
-            return action_spec.best(guess(notes["step"] % horizon, encoded), forbidden=encoded.forbidden)
+            return action_spec.best(means(notes["step"] % horizon, encoded), forbidden=encoded.forbidden)
 
         return decide
 

@@ -9,12 +9,12 @@ import torch
 from neural_voql.bonuses import Bonus
 from neural_voql.devices import to_device, to_numpy
 from neural_voql.regression import Oracle, Regression, at
-from neural_voql.regression.linear import OnlineRidge
+from neural_voql.regression.ridge import OnlineRidge
 from neural_voql.spaces import Points
 from neural_voql.state import State, Stateful
 
 WEIGHTING = np.array([0, 0, 1, 1, 1])
-"""For the best guess, f₁, f₂, f₋₂ and g: 0 if its regression is weighted, and 1 if not."""
+"""For the mean estimate, f₁, f₂, f₋₂ and g: 0 if its regression is weighted, and 1 if not."""
 _IMPORTANCE = (1.0, 1.0, 0.3, 0.3, 0.1)
 
 

@@ -20,8 +20,8 @@ from neural_voql.state import State, Stateful
 G = ESTIMATES
 """The output that fits the second moment."""
 _LARGEST_VARIANCE = 4.0
-_NEW_SHARE, _FIRST_SIGHTS = 0.75, 32
-_NEVER = 2**62  # The lifetime of a stored sight: the paper keeps all of its data.
+_NEW_SHARE, _FIRST_OBSERVATIONS = 0.75, 32
+_NEVER = 2**62  # The lifetime of a stored observation: the paper keeps all of its data.
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Estimates:
     widths: np.ndarray
     """D under the weights, and under equal ones."""
     values: np.ndarray
-    """The best guess, f₁, f₂ and f₋₂; −∞ where the action mask rules an action out."""
+    """The mean estimate, f₁, f₂ and f₋₂; −∞ where the action mask rules an action out."""
 
 
 class EpisodicLearner(Stateful):
@@ -54,18 +54,13 @@ class EpisodicLearner(Stateful):
     ) -> None:
         if len(preprocessor.action_spec.sizes) > 1:
             raise UsageError("With a horizon, actions must have one dimension, or at most 32 combinations.")
-        self.settings, self.obs_spec, self.dimension = (
-            settings,
-            preprocessor.obs_spec,
-            linear_dimension(preprocessor, settings),
-        )
+        self.settings, self.obs_spec = settings, preprocessor.obs_spec
+        self.dimension = linear_dimension(preprocessor, settings)
         self.strict, self.horizon = settings.constants == "theory", horizon
         if self.strict:
             _require_covered(settings, self.dimension, horizon)
-        self.observations, self.scaler = (
-            ObservationStore(preprocessor.obs_spec, preprocessor.action_spec.columns, room=0),
-            Scaler(preprocessor.obs_spec),
-        )
+        self.observations = ObservationStore(self.obs_spec, preprocessor.action_spec.columns, room=0)
+        self.scaler = Scaler(self.obs_spec)
         self.returns = ReturnRange(settings.return_bound, self.strict)
         self.episode = self.refits = self.scaled_at = self.added = 0
         self.fitted_for, self.stale, self.noise = 1, False, np.zeros(horizon)
@@ -76,8 +71,8 @@ class EpisodicLearner(Stateful):
 
     @property
     def finite(self) -> bool:
-        """Whether sights repeat, so that each can be a memory. The first few are given the benefit of the doubt."""
-        return len(self.observations) <= min(self.settings.memories, _NEW_SHARE * self.added + _FIRST_SIGHTS)
+        """Whether observations repeat, so that each can be a memory. The first few get the benefit of the doubt."""
+        return len(self.observations) <= min(self.settings.memories, _NEW_SHARE * self.added + _FIRST_OBSERVATIONS)
 
     def begin_episode(self) -> None:
         """Lines 6 to 17: refit every step's functions, from the last step to the first."""
@@ -140,7 +135,7 @@ class EpisodicLearner(Stateful):
                 "With a horizon all data is kept, and it is full. Raise capacity and storage in config.toml."
             )
 
-    def best_guesses(self) -> Callable[[int, EncodedObservation], np.ndarray]:
+    def mean_estimates(self) -> Callable[[int, EncodedObservation], np.ndarray]:
         """The bonus-free values of each action at a step, which later fits leave alone."""
         predictors, scaler = [step.fits.predictor(frozen=True) for step in self.steps], copy.copy(self.scaler)
         return lambda h, encoded: predictors[h](Points.of(self.obs_spec.merged(encoded.frames[None]), scaler))[0, MEAN]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neural_voql.agents.voql.episodic.counts import WeightedCounts
 from neural_voql.agents.voql.episodic.functions import WEIGHTING, BonusWidths, Fits, LinearClass, OracleFits, Widths
-from neural_voql.agents.voql.episodic.ledger import Ledger
 from neural_voql.agents.voql.recipes import recipe
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.bonuses import Layout, Sensitivity, make_bonus
@@ -25,7 +25,7 @@ class Step(Stateful):
 
     saved = ("ledger", "fits", "bonus")
 
-    ledger: Ledger
+    ledger: WeightedCounts
     fits: Fits
     bonus: BonusWidths | None
     lazy: Sensitivity | None = None
@@ -66,11 +66,8 @@ def linear_dimension(preprocessor: Preprocessor, settings: VOQLSettings) -> int:
 def make_step(
     preprocessor: Preprocessor, settings: VOQLSettings, horizon: int, ridge: float, rng: np.random.Generator
 ) -> Step:
-    obs_spec, actions, dimension = (
-        preprocessor.obs_spec,
-        preprocessor.action_spec.columns,
-        linear_dimension(preprocessor, settings),
-    )
+    obs_spec, actions = preprocessor.obs_spec, preprocessor.action_spec.columns
+    dimension = linear_dimension(preprocessor, settings)
     network = "mcnn" if settings.network == "auto" and not dimension else settings.network
     factory = trunk_factory(network, settings.trunk, default_trunk(obs_spec))
     bonus = make_bonus(settings.bonus, lazy=True)
@@ -82,13 +79,13 @@ def make_step(
         )
         linear = LinearClass(obs_spec.size, actions, settings.action_features, ridge)
         if settings.bonus in ("auto", "elliptical"):
-            return Step(Ledger(), linear, None)
+            return Step(WeightedCounts(), linear, None)
         bonus.start(Layout(size, blocks, weightings=2, linear=True), int(rng.integers(2**63)))
-        return Step(Ledger(), linear, BonusWidths(bonus, ridge, linear), lazy)
+        return Step(WeightedCounts(), linear, BonusWidths(bonus, ridge, linear), lazy)
     shape = Shape(obs_spec, len(WEIGHTING), preprocessor.action_spec)
     training = recipe(settings, shape.obs_spec).training
     oracle = make_oracle(network, factory, settings.memories, shape, training, rng)
     bonus = lazy or bonus_for(oracle, bonus)  # A memory's own count would change at every visit.
     bonus.start(Layout(obs_spec.size, actions, weightings=2), int(rng.integers(2**63)))
     fits = OracleFits(oracle, settings.updates, settings.batch_size, rng)
-    return Step(Ledger(), fits, BonusWidths(bonus, ridge, None), lazy)
+    return Step(WeightedCounts(), fits, BonusWidths(bonus, ridge, None), lazy)

@@ -8,7 +8,7 @@ from neural_voql.state import State, Stateful
 _ROUNDING = 1e-9
 
 
-class Ledger(Stateful):
+class WeightedCounts(Stateful):
     """Transitions that differ only in their reward share a row, so a finite task has a bounded number of rows.
 
     `weights` are the sums of 1/σ̄² and of 1, and `rewards` the sums of the reward under each. Every regression of

@@ -12,6 +12,8 @@ from neural_voql.devices import to_device
 from neural_voql.spaces import Points
 from neural_voql.state import State, Stateful
 
+_SOLVED_VALUES, _SPREAD_VALUES = 2**21, 2**23  # Of Σ and of φᵀR at a time, which matters with thousands of actions.
+
 
 class RidgeBonus(Stateful):
     """Keeps Σ = I + Σᵢ wᵢ φᵢ φᵢᵀ. A width is the length of φᵀR, for a matrix R that a subclass makes from Σ."""
@@ -28,9 +30,9 @@ class RidgeBonus(Stateful):
         self.clear()
 
     def clear(self) -> None:
-        identity = torch.eye(self.features.count, dtype=torch.float64)
-        self.gram = identity.repeat(self.layout.weightings, self.layout.actions, 1, 1)
         self._forget_solutions()
+        self.gram = torch.eye(self.features.count, dtype=torch.float64)  # Frees the old ones before the new are made.
+        self.gram = self.gram.repeat(self.layout.weightings, self.layout.actions, 1, 1)
 
     def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
         features, roots = self.features(points.x).double(), weights.double().sqrt()
@@ -41,9 +43,13 @@ class RidgeBonus(Stateful):
 
     def width(self, points: Points) -> Tensor:
         if self._readout is None:
-            self._readout = self._solve(self._factor()).permute(2, 0, 1, 3).flatten(1).float()
-        spread = self.features(points.x) @ self._readout
-        return torch.linalg.vector_norm(spread.view(len(points), *self.gram.shape[:2], -1), dim=3)
+            step = _SOLVED_VALUES // self.gram[:, 0].numel() + 1
+            runs = (slice(start, start + step) for start in range(0, self.layout.actions, step))
+            solved = [self._solve(torch.linalg.cholesky(self.gram[:, run]), run).float() for run in runs]
+            self._readout = torch.cat(solved, dim=1).permute(2, 0, 1, 3).flatten(1)
+        pieces = self.features(points.x).split(_SPREAD_VALUES // self._readout.shape[1] + 1)
+        spreads = ((piece @ self._readout).unflatten(1, (*self.gram.shape[:2], -1)) for piece in pieces)
+        return torch.cat([torch.linalg.vector_norm(spread, dim=3) for spread in spreads])
 
     def featurise(self, x: Tensor) -> Tensor:
         return self.features(x)
@@ -51,7 +57,9 @@ class RidgeBonus(Stateful):
     def sample(self, rng: np.random.Generator, count: int) -> Tensor:
         """Draws from N(0, Σ⁻¹). Each is distributed as a new member of the ensemble would be."""
         noise = to_device(rng.standard_normal((*self.gram.shape[:3], count)))
-        return torch.linalg.solve_triangular(self._factor().mT, noise, upper=True).float()
+        if self._cholesky is None:
+            self._cholesky = torch.linalg.cholesky(self.gram)
+        return torch.linalg.solve_triangular(self._cholesky.mT, noise, upper=True).float()
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
@@ -60,23 +68,19 @@ class RidgeBonus(Stateful):
     def _forget_solutions(self) -> None:
         self._cholesky = self._readout = None
 
-    def _factor(self) -> Tensor:
-        if self._cholesky is None:
-            self._cholesky = torch.linalg.cholesky(self.gram)
-        return self._cholesky
-
     def _absorb(self, action: int, scaled: Tensor) -> None:
         """`scaled` holds √w · φ for the rows of one action, in the shape (weightings, rows, features)."""
         self.gram[:, action] += scaled.mT @ scaled
 
-    def _solve(self, cholesky: Tensor) -> Tensor:
+    def _solve(self, cholesky: Tensor, actions: slice) -> Tensor:
+        """R for these `actions`, from the factors of their Σ."""
         raise NotImplementedError
 
 
 class Elliptical(RidgeBonus):
     """The exact width √(φᵀ Σ⁻¹ φ) of a class that is linear in the features (Lemma 7)."""
 
-    def _solve(self, cholesky: Tensor) -> Tensor:
+    def _solve(self, cholesky: Tensor, actions: slice) -> Tensor:
         identity = torch.eye(self.features.count, dtype=torch.float64)
         return torch.linalg.solve_triangular(cholesky.mT, identity, upper=True)
 
@@ -108,8 +112,8 @@ class Ensemble(RidgeBonus):
         super()._absorb(action, scaled)
         self.pulls[:, action] += scaled.mT @ self._draw(scaled.shape[1])
 
-    def _solve(self, cholesky: Tensor) -> Tensor:
-        return torch.cholesky_solve(self.pulls, cholesky) / self.members**0.5
+    def _solve(self, cholesky: Tensor, actions: slice) -> Tensor:
+        return torch.cholesky_solve(self.pulls[:, actions], cholesky) / self.members**0.5
 
     def _draw(self, *shape: int) -> Tensor:
         return to_device(self.rng.standard_normal((*shape, self.members)))

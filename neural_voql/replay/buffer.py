@@ -92,8 +92,9 @@ class ReplayBuffer(Stateful):
         return np.arange(max(step, self.added - self.capacity), self.added) % self.capacity
 
     def in_chunks(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Rows or slots, cut so that the inputs of each piece fit in memory."""
-        return np.array_split(rows, len(rows) * max(self.obs_spec.size, 2**10) // _CHUNK_VALUES + 1)
+        """Rows or slots, cut so that the inputs and the values of each piece fit in memory."""
+        width = max(self.obs_spec.size, self.observations.columns, 2**10)
+        return np.array_split(rows, len(rows) * width // _CHUNK_VALUES + 1)
 
     def spaced(self, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The numbers, slots and actions of at most this many stored transitions, evenly spaced and in order."""

@@ -40,6 +40,7 @@ class Table(Stateful):
         """A column may come as a list of blocks, which are read one at a time."""
         self._length = max(len(state[name]) for name in self._columns)
         self._room = max(self._room, self._length)
+        self._columns = {name: column[:0].copy() for name, column in self._columns.items()}  # Frees the old room first.
         for name, column in self._columns.items():
             self._columns[name] = np.zeros((self._room, *column.shape[1:]), column.dtype)
             pieces, row = (block.read() for block in state[name]) if isinstance(state[name], list) else [state[name]], 0

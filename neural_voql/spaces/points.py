@@ -75,4 +75,4 @@ class Points:
 
     @cached_property
     def x(self) -> Tensor:
-        return self.scaler(self._gather(self._rows))
+        return self.scaler.gathered(self._gather, self._rows)

@@ -1,9 +1,11 @@
 """Standardises observations, so that their units and offsets do not matter."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from neural_voql.devices import to_device
@@ -31,6 +33,16 @@ class Scaler(Stateful):
         x = (raw.to(mean.dtype) if isinstance(raw, Tensor) else raw) - mean  # torch subtracts from no bool.
         x *= gain
         return to_device(x).float()
+
+    def gathered(self, gather: Callable[[np.ndarray], np.ndarray | Tensor], rows: np.ndarray) -> Tensor:
+        """Standardises `gather(rows)` a piece at a time, since the copies on the way are larger than the result."""
+        step = _CHUNK_VALUES // self.obs_spec.size + 1
+        if len(rows) <= step:
+            return self(gather(rows))
+        x = torch.empty(len(rows), self.obs_spec.size, dtype=torch.float32)
+        for start in range(0, len(rows), step):
+            x[start : start + step] = self(gather(rows[start : start + step]))
+        return x
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)

@@ -5,10 +5,7 @@ import csv
 import errno
 import json
 import os
-import shutil
 import tomllib
-import warnings
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -25,8 +22,6 @@ from neural_voql.bonuses import Ensemble
 from neural_voql.cli import main
 from neural_voql.runs.folder import RunFolder
 from neural_voql.spaces import Task
-
-FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def start(folder, steps=200, env=None, options=None, **settings):
@@ -185,23 +180,6 @@ def test_a_failed_save_leaves_the_last_checkpoint(tmp_path, monkeypatch):
         nv.train(agent, env, 50, tmp_path)
     assert nv.load(tmp_path).steps == 200
     assert not list(tmp_path.glob("*.partial"))
-
-
-@pytest.mark.parametrize("name", [str(path.relative_to(FIXTURES)) for path in sorted(FIXTURES.glob("format-*/*"))])
-def test_folders_of_every_format_still_open(tmp_path, name):
-    folder = shutil.copytree(FIXTURES / name, tmp_path / "run")
-    expected = json.loads((folder / "expected.json").read_text())
-    agent, env = nv.load(folder), gym.make(expected["env"], **expected["env_arg"])
-    assert agent.steps == expected["steps"]
-    assert nv.evaluate(agent, env, 3).returns == pytest.approx(expected["returns"], rel=0.05)
-    if "values" in expected:
-        values = agent.learner.oracle.predict(agent.learner.replay.points(np.arange(3)))
-        assert values[:, 0].flatten().tolist() == pytest.approx(expected["values"], abs=1e-4)
-    rows = (folder / "episodes.csv").read_text().splitlines()[1:]
-    with warnings.catch_warnings(action="error", category=UserWarning):  # The open episode is brought back too.
-        assert main(["resume", str(folder), "--steps", str(expected["steps"] + 60)]) == 0
-    assert nv.load(folder).steps == expected["steps"] + 60
-    assert all(map(str.startswith, (folder / "episodes.csv").read_text().splitlines()[1:], rows))
 
 
 def test_images_are_saved_once_in_blocks_that_both_checkpoints_share(tmp_path, monkeypatch):

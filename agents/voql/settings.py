@@ -9,7 +9,6 @@ from neural_voql.settings import FloatOrAuto, setting
 _STATIONARY = ("discount", "dither", "hold", "warmup", "refit_every", "trace", "prize", "reward_scale")
 _NEURAL = ("trunk", "memories", "trace", "prize", "updates", "batch_size", "learning_rate", "weight_decay")
 _EPISODIC = ("constants", "episodes", "delta", "return_bound", "action_features")
-_FORMER_TRACES = 0.85, 0.9, 0.95  # A config.toml lists every setting, so an older one has one of these defaults.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,14 +39,13 @@ class VOQLSettings(AgentSettings):
 
     def require_sense(self, horizon: int) -> None:
         """Refuse a setting that the chosen form would ignore."""
-        defaults = {spec.name: [spec.default] for spec in fields(self)}
-        defaults["trace"] += _FORMER_TRACES
+        defaults = {spec.name: spec.default for spec in fields(self)}
         for name in _STATIONARY if horizon else _EPISODIC:
-            if getattr(self, name) not in defaults[name]:
+            if getattr(self, name) != defaults[name]:
                 raise UsageError(f"The setting {name} has no effect {'with' if horizon else 'without'} a horizon.")
         if self.network == "table":
             for name in (*_NEURAL, *["bonus"] * (self.bonus != "none")):
-                if getattr(self, name) not in defaults[name]:
+                if getattr(self, name) != defaults[name]:
                     raise UsageError(f"The setting {name} has no effect on a table. Drop it, or use the network auto.")
         if self.bins == 1:
             raise UsageError("One level leaves no choice. Set bins to 2 or more, or to 0 for continuous actions.")

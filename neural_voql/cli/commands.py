@@ -12,7 +12,7 @@ from typing import Any
 from neural_voql.cli.hints import command
 from neural_voql.cli.output import prints_to_stderr
 from neural_voql.errors import UsageError
-from neural_voql.runs.config import FILE, Config, read_toml
+from neural_voql.runs.config import FILE, Config, read_config
 from neural_voql.runs.settings import RunSettings
 from neural_voql.runs.tables import EPISODES
 from neural_voql.runs.trust import require_trusted
@@ -121,7 +121,7 @@ def report(sources: list[str], target: list[tuple[str, Any]] | None = None, **fl
 
 def _with_config(config: Path | None = None, trust: bool = False, **flags: Any) -> dict[str, Any]:
     """Flags override the file."""
-    from_file = read_toml(config) if config else {}
+    from_file = read_config(config) if config else {}
     if config and config.name == FILE and not trust and _is_run(config.parent):
         require_trusted(config.parent, Config.of_run(config.parent).to_mapping())
     if "env_arg" in flags:

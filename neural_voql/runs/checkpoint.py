@@ -49,8 +49,8 @@ def write(path: Path, state: State) -> str:
     return checksum
 
 
-def read(path: Path) -> tuple[State, str]:
-    """The stored state and its checksum."""
+def read(path: Path) -> tuple[State, str, int]:
+    """The stored state, its checksum and its format."""
     _header(path)  # Refuses what is no checkpoint of ours.
     with safe_open(path, "numpy") as file:
         header = file.metadata()  # A run that is still training may have replaced the file since.
@@ -63,7 +63,7 @@ def read(path: Path) -> tuple[State, str]:
             return Block(node[_BLOCK], lambda: read(_block_file(path, node[_BLOCK]))[0]["block"])
         return torch.from_numpy(arrays[node[_TENSOR]]) if _TENSOR in node else node
 
-    return json.loads(header["state"], object_hook=put_back), header["sha256"]
+    return json.loads(header["state"], object_hook=put_back), header["sha256"], int(header["format"])
 
 
 def stored_checksum(path: Path) -> str:
@@ -73,10 +73,6 @@ def stored_checksum(path: Path) -> str:
 def stored_value(path: Path, key: str) -> Any:
     """A plain value at the top of the state, without reading any tensor."""
     return json.loads(_header(path)["state"])[key]
-
-
-def stored_format(path: Path) -> int:
-    return int(_header(path)["format"])
 
 
 def _block_file(path: Path, name: str) -> Path:

@@ -11,6 +11,7 @@ import tomli_w
 from neural_voql.agents import AGENTS, settings_class
 from neural_voql.errors import UsageError, unknown
 from neural_voql.imports import import_path
+from neural_voql.runs.migration.settings import upgraded
 from neural_voql.runs.settings import RunSettings
 from neural_voql.settings import Settings
 
@@ -41,7 +42,7 @@ class Config:
     def of_run(folder: Path, **overrides: Any) -> "Config":
         if not (folder / FILE).is_file():
             raise UsageError(f"{folder} is not a run folder: it has no {FILE}.")
-        return Config.from_mapping(read_toml(folder / FILE) | overrides)
+        return Config.from_mapping(read_config(folder / FILE) | overrides)
 
     @staticmethod
     def knows(agent: str, names: Iterable[str]) -> bool:
@@ -61,6 +62,11 @@ def run_settings(values: Mapping[str, Any]) -> RunSettings:
         if name not in SETTING_NAMES:
             raise unknown("setting", name, SETTING_NAMES)
     return RunSettings.split(values)[0]
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The settings in the TOML file at `path`. Those that an earlier release wrote keep their meaning."""
+    return upgraded(read_toml(path), path.parent)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

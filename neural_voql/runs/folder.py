@@ -14,13 +14,13 @@ import tomli_w
 
 from neural_voql.agents import agent_class
 from neural_voql.agents.protocol import Agent
-from neural_voql.devices import HOST, has_device, working_on
+from neural_voql.devices import has_device
 from neural_voql.errors import UsageError
 from neural_voql.imports import refuse_code_from
 from neural_voql.runs import checkpoint, identity, trust
 from neural_voql.runs.config import FILE, PARTS, Config, read_toml
 from neural_voql.runs.files import LOCK, locked, replace_file
-from neural_voql.runs.migration import migrate
+from neural_voql.runs.migration import load_earlier
 from neural_voql.runs.settings import RunSettings
 from neural_voql.spaces import Env, Task
 from neural_voql.state import State
@@ -89,12 +89,13 @@ class RunFolder:
             agent = agent_class(config.run.agent)(env, **vars(config.agent))
             _ancestry[agent] = {_UNSAVED}
             return agent, {"plays": []}
-        state, checksum = checkpoint.read(path)
+        state, checksum, stored_format = checkpoint.read(path)
         agent = agent_class(config.run.agent)(Task.from_json(state["task"]), **vars(config.agent))
         try:
-            with working_on(HOST):
-                migrate(state, checkpoint.stored_format(path), agent.state_dict())
-            agent.load_state_dict(state["agent"])
+            if stored_format < checkpoint.FORMAT_VERSION:
+                load_earlier(agent, state, stored_format)
+            else:
+                agent.load_state_dict(state["agent"])
         except (RuntimeError, KeyError, ValueError) as error:
             raise UsageError(
                 f"The checkpoint in {self.path} was trained with another network or bonus; use the same ones. {error}"

@@ -12,6 +12,7 @@ from neural_voql.imports import UNSTORED
 from neural_voql.runs.arguments import unstorable, without_credentials
 from neural_voql.runs.config import FILE, PARTS, Config, run_settings
 from neural_voql.runs.files import slug
+from neural_voql.runs.migration.settings import as_begun
 from neural_voql.runs.settings import WATCHING
 from neural_voql.runs.tables import PROGRESS, Result
 
@@ -56,7 +57,7 @@ class Job:
         if not (self.folder / FILE).exists():
             return
         stored = Config.of_run(self.folder).to_mapping()
-        wanted = _config(self.values, [stored["agent"]])
+        wanted = _config(as_begun(self.values, stored, self.folder), [stored["agent"]])
         for name in wanted:
             if name not in _MAY_CHANGE and wanted[name] != stored.get(name):
                 old, new = (

@@ -1,0 +1,71 @@
+"""Reads the config.toml of an earlier release. It lists every setting, and so holds that release's defaults."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from neural_voql.classes import MEMORY_NETWORKS
+from neural_voql.errors import UsageError
+from neural_voql.runs import checkpoint
+from neural_voql.spaces import Encoder, ObservationSpec, Task
+
+_FORMER_DEFAULTS: dict[str, tuple[Any, ...]] = {
+    "trunk": ("mlp",),
+    "discount": (0.99,),
+    "dither": (0.05,),
+    "trace": (0.85, 0.9, 0.95),
+    "bins": (5,),
+    "updates": (10,),
+    "batch_size": (64,),
+    "learning_rate": (3e-3, 4e-3, 6e-3),
+    "weight_decay": (0.05, 0.03, 0.01),
+}
+_ALWAYS_LISTED = {"agent", "seed", "network", "trunk", "bonus", "weighted", "capacity", "memories", "warmup"}
+
+
+def upgraded(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The `values` of a config in `folder`, saying what they said when they were written."""
+    values = dict(values)
+    if not values.keys() >= _ALWAYS_LISTED or "reward_scale" in values:
+        return values
+    stepwise = values["agent"] in ("f-lsvi", "lsvi-ucb") or bool(values.get("horizon"))
+    for name in ("dither", "discount", "trace") if stepwise else ("dither",):
+        if values.get(name) in _FORMER_DEFAULTS[name]:
+            values[name] = "auto"
+    network, trunk = values["network"], values["trunk"]
+    if network not in MEMORY_NETWORKS and trunk == "mlp":
+        # It was ignored, except that a horizon makes `auto` an mcnn, whose own trunk for images is another.
+        if not (stepwise and network == "auto" and _layout(folder).images):
+            values["trunk"] = "auto"
+    elif network == "transformer" and trunk == "auto" and values["agent"] != "psrl":
+        layout = _layout(folder)
+        values["trunk"] = "mlp" if layout.lists and not layout.images else "auto"
+    return values
+
+
+def as_begun(given: Mapping[str, Any], stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """What the settings that are `given` meant to the release that began the run in `folder`, whose are `stored`."""
+    agent = _stored(folder, "agent")
+    if agent is None or agent.get("seed_bits", 32) != 32:  # Only a run from before format 5 has those.
+        return dict(given)
+    values = dict(given)
+    for name in _FORMER_DEFAULTS.keys() & stored.keys():
+        former = _FORMER_DEFAULTS[name]
+        if name not in given and stored[name] in former:
+            values[name] = stored[name]
+        elif name in ("trunk", "dither") and given.get(name) in former and stored[name] == "auto":
+            values[name] = "auto"
+    return values
+
+
+def _layout(folder: Path) -> ObservationSpec:
+    task = _stored(folder, "task")
+    return Encoder(Task.from_json(task).observation_space).obs_spec if task else ObservationSpec(0)
+
+
+def _stored(folder: Path, key: str) -> Any:
+    """From the last checkpoint, or None. Whoever needs its weights reports one that is missing or damaged."""
+    with suppress(UsageError):
+        return checkpoint.stored_value(folder / f"{checkpoint.LAST}.safetensors", key)
+    return None

@@ -119,7 +119,7 @@ def test_the_memory_oracle_is_as_exact_as_the_linear_one():
         assert regret(nv.train(agent, env, 3 * 150))[-1] < 8
         agent.act(0)
         assert agent.values[0, :-1].max() == pytest.approx(env.unwrapped.q_star[0, 0, :-1].max(), abs=0.05)
-        assert max(len(step.ledger) for step in agent.learner.steps) <= 4 * 3 * 2  # So an episode's cost is bounded.
+        assert max(len(step.counts) for step in agent.learner.steps) <= 4 * 3 * 2  # So an episode's cost is bounded.
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ _PRESENT_SHARE = 16  # One imagined path in this many starts where the agent is.
 
 
 class ContinuousWorld(Stateful):
-    saved = ("code", "posterior", "shaping", "solver", "errors", "starts", "rounds", "scaled_at", "endings", "rng")
+    saved = ("code", "posterior", "shaping", "solver", "errors", "starts", "rounds", "scaled_at", "terminations", "rng")
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class ContinuousWorld(Stateful):
         self.shaping = Shaping(self.code.size, self.moves.width, discount, self.rng.spawn(1)[0])
         self.solver = FittedValues(self.code.size, self.moves, discount, solver_rng)
         self.errors, self.starts = self.posterior.draw(self.rng), torch.zeros(1, self.code.size)
-        self.rounds, self.scaled_at, self.endings = 0.0, 0, 0
+        self.rounds, self.scaled_at, self.terminations = 0.0, 0, 0
         self.curves: dict[str, float] = {}
         self._greedy: Greedy | None = None
 
@@ -70,9 +70,9 @@ class ContinuousWorld(Stateful):
         fits = max(round(_UPDATES_PER_STEP * work / UPDATES), 2)
         terminations = round(float(rows.stands_for[rows.terminated].sum()))
         # A few rows have to draw a sharp border, which takes many steps.
-        if terminations > _MORE_TERMINATIONS * self.endings:
-            needed = _FITS_AT_MORE_TERMINATIONS if self.endings else _FITS_AT_FIRST_TERMINATION
-            fits, self.endings = max(fits, math.ceil(self.effort * needed)), terminations
+        if terminations > _MORE_TERMINATIONS * self.terminations:
+            needed = _FITS_AT_MORE_TERMINATIONS if self.terminations else _FITS_AT_FIRST_TERMINATION
+            fits, self.terminations = max(fits, math.ceil(self.effort * needed)), terminations
         unit = typical_reward(rows.rewards, _UNIT_QUANTILE)
         if not self.posterior.exact:
             self.shaping.fit(rows, math.ceil(_SHAPING_SHARE * fits), unit)

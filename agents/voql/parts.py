@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from neural_voql.agents.voql.calibration import Calibration
+from neural_voql.agents.voql.footprint import working_excess
 from neural_voql.agents.voql.learner import Learner
 from neural_voql.agents.voql.qfunction import OBJECTIVES, QFunction
 from neural_voql.agents.voql.recipes import recipe
@@ -31,7 +32,8 @@ def make_learner(preprocessor: Preprocessor, settings: VOQLSettings, rng: np.ran
         raise UsageError(
             "A table needs a Discrete action, or at most 32 combinations of several. Use the network auto."
         )
-    replay = ReplayBuffer(obs_spec, action_spec, settings.capacity, settings.storage)
+    yielded = working_excess(obs_spec, action_spec)
+    replay = ReplayBuffer(obs_spec, action_spec, settings.capacity, settings.storage, yielded)
     calibration = Calibration(settings, recipe(settings, obs_spec))
     factory = constant if alone else trunk_factory(network, settings.trunk, default_trunk(obs_spec))
     training, inputs = (

@@ -22,7 +22,7 @@ def by_name(factory: Callable[[Shapes], nn.Module]) -> Callable[[Any], nn.Module
 
     - each part of a `Dict` or `Tuple` under its key, with "/" between nested keys, or else "observation". A part has
       its own shape, and a discrete one is one-hot. With a history it has a leading axis of frames, the oldest first;
-    - for a critic of continuous actions, "action", of the shape (dimensions,).
+    - for a critic of continuous actions, "action", of the shape (dimensions,) and between −1 and 1.
     """
     if isinstance(factory, nn.Module) or not callable(factory):
         raise UsageError(f"by_name takes a function from shapes to a module, not a {type(factory).__name__}.")

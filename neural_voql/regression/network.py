@@ -17,6 +17,7 @@ from neural_voql.state import State, Stateful, torch_seeded_by
 _ADVANTAGE_GAIN = 0.5  # Differences between actions are small, so they learn slower and jitter less.
 _SCALE_RATE, _AVERAGE_RATE = 0.1, 0.15  # The share of the latest fit in each moving average.
 _AVERAGED_SHARE = 1 / 12
+_STATISTICS = ("running_mean", "running_var")
 
 
 class NetworkFit(Stateful):
@@ -27,7 +28,18 @@ class NetworkFit(Stateful):
     the last layer rescaled so that no prediction moves (PopArt, van Hasselt et al., 2016). So units never matter.
     """
 
-    saved = ("trunk", "vector", "average", "optimiser", "offset", "mean_offset", "scale", "fits", "rng")
+    saved = (
+        "trunk",
+        "vector",
+        "average",
+        "mean_statistics",
+        "optimiser",
+        "offset",
+        "mean_offset",
+        "scale",
+        "fits",
+        "rng",
+    )
 
     def __init__(
         self,
@@ -48,6 +60,10 @@ class NetworkFit(Stateful):
         self.vector = parameters_to_vector(self.parameters).detach()
         vector_to_parameters(self.vector, self.parameters)
         self.average = self.vector.clone()
+        self.mean_statistics = {
+            name: kept.clone() for name, kept in trunk.named_buffers() if name.endswith(_STATISTICS)
+        }
+        """The moving averages of any batch norms' statistics, which belong with the `average` of the weights."""
         self.optimiser = Optimiser(self.vector, [parameter.shape for parameter in self.parameters], training)
         self.offset, self.mean_offset, self.scale = torch.zeros(outputs), torch.zeros(outputs), torch.ones(outputs)
         self.fits = 0
@@ -58,6 +74,8 @@ class NetworkFit(Stateful):
         trunk = copy.deepcopy(self.trunk)
         ours = sum(part.numel() for part in self.parameters[:2])
         vector_to_parameters(self.average[ours:].clone(), _trained(trunk))
+        for name, mean in self.mean_statistics.items():
+            trunk.get_buffer(name).copy_(mean)
         return self._predictor(trunk, self.average, self.mean_offset)
 
     def fit(self, inputs: Tensor, problem: Regression, updates: int) -> None:
@@ -82,6 +100,8 @@ class NetworkFit(Stateful):
         rate = max(min(_AVERAGE_RATE, 1 / min(_AVERAGED_SHARE * self.fits, self.training.averaged)), 1 / self.fits)
         self.average.lerp_(self.vector, rate)
         self.mean_offset.lerp_(self.offset, rate)
+        for name, mean in self.mean_statistics.items():
+            mean.lerp_(self.trunk.get_buffer(name), rate)
         self.predict = self._predictor(self.trunk, self.vector, self.offset)
 
     def require_finite(self) -> None:
@@ -94,6 +114,7 @@ class NetworkFit(Stateful):
         if self.vector.numel() != sum(part.numel() for part in self.parameters):
             raise RuntimeError("The number of parameters differs.")
         vector_to_parameters(self.vector, self.parameters)
+        self.mean_statistics = {name: to_device(mean).clone() for name, mean in self.mean_statistics.items()}
         self.predict = self._predictor(self.trunk, self.vector, self.offset)
 
     def _step(self, decay: float, x: Tensor, mix: Tensor, targets: Tensor, weights: Tensor) -> None:

@@ -27,12 +27,17 @@ class ReplayBuffer(Stateful):
 
     saved = ("observations", "rows", "counts", "scaler", "added", "capacity", "delay")
 
-    def __init__(self, obs_spec: ObservationSpec, action_spec: ActionSpec, capacity: int, storage: float) -> None:
+    def __init__(
+        self, obs_spec: ObservationSpec, action_spec: ActionSpec, capacity: int, storage: float, yielded: int = 0
+    ) -> None:
+        """`yielded` bytes of the storage go to a learner that needs them, up to three quarters of it."""
         self.obs_spec, self.capacity, self.added, self.delay = obs_spec, capacity, 0, 0
-        self.observations = ObservationStore(obs_spec, action_spec.columns, room=int(storage * 2**30))
-        self.most_frames = int(storage * 2**30 / self.observations.frames.row_bytes)
-        if self.most_frames < _LEAST_FRAMES:
+        given = int(storage * 2**30)
+        room = max(given - yielded, given // 4)
+        self.observations = ObservationStore(obs_spec, action_spec.columns, room)
+        if given < _LEAST_FRAMES * self.observations.frames.row_bytes:
             raise UsageError(f"A storage of {storage} GiB holds under {_LEAST_FRAMES} observations. Raise it.")
+        self.most_frames = max(room // self.observations.frames.row_bytes, _LEAST_FRAMES)
         numbers = len(action_spec.sizes) + action_spec.continuous_dims
         action = np.dtype((np.float32 if action_spec.continuous_dims else np.int64, (numbers,)))
         self.rows = Table(

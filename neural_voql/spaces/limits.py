@@ -4,6 +4,8 @@ from neural_voql.errors import UsageError
 
 OBSERVATION_VALUES = 2**18
 """After one-hot coding and `history`."""
+ACTOR_VALUES, MIXED_ACTOR_VALUES = 2**17, 2**15
+"""The same where an actor proposes continuous actions, and where they have a discrete part too."""
 ACTION_CHOICES = 2**13
 """Summed over the dimensions of an action."""
 PLANNED_CHOICES = 256

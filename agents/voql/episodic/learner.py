@@ -84,7 +84,7 @@ class EpisodicLearner(Stateful):
         self.fitted_for, self.refits, self.stale = self.episode, self.refits + 1, False
         self.constants = self._constants()
         for h in reversed(range(self.horizon)):
-            if len(self.steps[h].ledger):
+            if len(self.steps[h].counts):
                 self._regress(h)
 
     def estimates(self, h: int, points: Points, forbidden: np.ndarray | None) -> Estimates:
@@ -122,7 +122,7 @@ class EpisodicLearner(Stateful):
 
     def add(self, h: int, here: int, action: int, reward: float, after: int, continues: bool, sigma: float) -> None:
         step, weight = self.steps[h], sigma**-2
-        step.ledger.add(here, action, reward, after, continues and h + 1 < self.horizon, weight, self.added + 1)
+        step.counts.add(here, action, reward, after, continues and h + 1 < self.horizon, weight, self.added + 1)
         self.stale |= step.absorb(
             self._points(np.array([here])), np.array([action]), np.array([[weight, 1.0]]), self.finite
         )
@@ -144,10 +144,10 @@ class EpisodicLearner(Stateful):
         """The times, points, actions and widths of at most this many distinct transitions, in order."""
         found = []
         for step in self.steps:
-            if len(step.ledger):
-                here, actions, *_ = step.ledger.columns()
+            if len(step.counts):
+                here, actions, *_ = step.counts.columns()
                 widths = step.measure.widths(self._points(here))[np.arange(len(here)), 0, actions]
-                found.append((step.ledger.table["first"], here, actions, widths * self.constants.ridge**0.5))
+                found.append((step.counts.table["first"], here, actions, widths * self.constants.ridge**0.5))
         times, slots, actions, widths = map(np.concatenate, zip(*found, strict=True))
         order = times.argsort()[:: len(times) // most + 1]
         return times[order], self._points(slots[order]), actions[order], widths[order]
@@ -163,15 +163,15 @@ class EpisodicLearner(Stateful):
 
     def _regress(self, h: int) -> None:
         """The targets are r + max f(x′) for each of the four functions, and the square of that of f₂."""
-        ledger, bound = self.steps[h].ledger, self.returns.bound
-        (here, actions, after, continues), weights = ledger.columns(), ledger.table["weights"]
-        weighted, plain = (ledger.table["rewards"] / weights / bound).T
-        targets, self.noise[h] = np.zeros((len(here), G + 1)), self.settings.weighted * ledger.reward_noise() / bound
+        counts, bound = self.steps[h].counts, self.returns.bound
+        (here, actions, after, continues), weights = counts.columns(), counts.table["weights"]
+        weighted, plain = (counts.table["rewards"] / weights / bound).T
+        targets, self.noise[h] = np.zeros((len(here), G + 1)), self.settings.weighted * counts.reward_noise() / bound
         if h + 1 < self.horizon:
             slots, places = np.unique(after, return_inverse=True)
             found = self.estimates(h + 1, self._points(slots), self.observations.forbidden(slots))
             targets[:, :G] = found.values.max(2)[places] * continues[:, None]
-        targets[:, G] = ledger.table["squares"] / weights[:, 1] / bound**2 + targets[:, F2] * (
+        targets[:, G] = counts.table["squares"] / weights[:, 1] / bound**2 + targets[:, F2] * (
             2 * plain + targets[:, F2]
         )
         targets[:, :F2] += weighted[:, None]
@@ -193,10 +193,10 @@ class EpisodicLearner(Stateful):
         self.scaler.fit(self.observations.sample())
         self.scaled_at = self.added
         for step in self.steps:
-            if step.bonus and len(step.ledger):
+            if step.bonus and len(step.counts):
                 step.bonus.bonus.clear()
-                here, actions, *_ = step.ledger.columns()
-                step.absorb(self._points(here), actions.copy(), step.ledger.table["weights"], self.finite)
+                here, actions, *_ = step.counts.columns()
+                step.absorb(self._points(here), actions.copy(), step.counts.table["weights"], self.finite)
 
 
 def _require_covered(settings: VOQLSettings, dimension: int, horizon: int) -> None:

@@ -23,9 +23,9 @@ _MATRIX_VALUES = 2**27
 class Step(Stateful):
     """A linear class is always told of new rows, since its fit needs Σ; a `bonus` may take over its widths."""
 
-    saved = ("ledger", "fits", "bonus")
+    saved = ("counts", "fits", "bonus")
 
-    ledger: WeightedCounts
+    counts: WeightedCounts
     fits: Fits
     bonus: BonusWidths | None
     lazy: Sensitivity | None = None

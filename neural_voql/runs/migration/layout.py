@@ -10,7 +10,13 @@ from neural_voql.spaces.masks import INFO
 from neural_voql.spaces.parts import leaf_sizes
 from neural_voql.state import State
 
-_RENAMED = {"experience": "replay", "sights": "observations", "tally": "counts"}
+_RENAMED = {
+    "experience": "replay",
+    "sights": "observations",
+    "tally": "counts",
+    "ledger": "counts",
+    "endings": "terminations",
+}
 
 
 def _from_format_1(state: State, fresh: State) -> None:

@@ -18,6 +18,7 @@ def upgrade_networks(agent: State, fresh: State, stored_format: int) -> None:
                 _renew_cnn(old, new)
             moved = {name: old.pop(name) for name in _AVERAGES}
             old["optimiser"] = new["optimiser"] | moved | {"count": int(moved["steps"])}
+        old["mean_statistics"] = {name: old["trunk"][name] for name in new["mean_statistics"]}
         optimiser = old["optimiser"]
         if added and {f"plain.{name}" for name in old["trunk"]} <= added:
             _add_items(old, new)

@@ -1,4 +1,4 @@
-"""Networks that take the parts of an observation by name, and the checks for continuous actions."""
+"""Users' own networks: parts by name, batch norms, and the checks for continuous actions."""
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +11,8 @@ import neural_voql as nv
 from neural_voql.bonuses import Elliptical
 from neural_voql.cli import main
 from neural_voql.networks import build
-from neural_voql.spaces import Encoder
+from neural_voql.regression import NetworkFit, Regression, Training
+from neural_voql.spaces import ActionSpec, Encoder
 
 SPACE = spaces.Dict(
     arm=spaces.Tuple([spaces.Box(-9, 9, (2, 3)), spaces.Discrete(3)]),
@@ -200,3 +201,15 @@ class Detached(Elliptical):
 def test_a_bonus_that_hides_the_action_is_caught(bonus, rule):
     with pytest.raises(AssertionError, match=rule):
         nv.check_bonus(bonus, continuous=True)
+
+
+def test_a_snapshot_averages_a_batch_norms_statistics_with_its_weights():
+    """Features that are only a batch norm of the input move with its statistics, and the head follows them."""
+    rng, norm = np.random.default_rng(0), nn.BatchNorm1d(1, momentum=1.0).eval()
+    fit = NetworkFit(norm, 1, 1, ActionSpec((1,)), Training(0.05, 0.0, batch_size=64), rng)
+    x, one = torch.linspace(-1, 1, 64)[:, None], torch.ones(1)
+    for shift in [0] * 100 + [2]:  # The last batch is unlike the others.
+        inputs = x + shift
+        fit.fit(inputs, Regression.plain(inputs, torch.ones_like(x), fit.predict(inputs)[:, 0], one, one / 100), 1)
+    assert (fit.predict(x)[:, 0] - x).abs().mean() > 1
+    assert (fit.snapshot()(x)[:, 0] - x).abs().mean() < 0.5

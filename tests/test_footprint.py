@@ -38,7 +38,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, to_come)
 @pytest.mark.parametrize(
     ("agent", "observations", "actions", "settings", "most"),
     [
-        ("VOQL", "Discrete(200_000)", "Discrete(2)", "", 4),
+        ("VOQL", "Discrete(200_000)", "Discrete(2)", "", 4.1),
         ("VOQL", "Box(0, 1, (4,))", "Discrete(8192)", "", 1.6),
         ("PSRL", "Discrete(200_000)", "Discrete(256)", "effort=0.01", 4),
     ],
@@ -48,7 +48,6 @@ def test_the_largest_tasks_fit_with_their_storage_full(agent, observations, acti
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert ended.returncode == 0, ended.stderr
     peak, to_come = map(int, ended.stdout.split())
-    print(peak >> 20, to_come >> 20)
     assert peak + to_come < most * GIB
 
 

@@ -8,7 +8,7 @@ from neural_voql.spaces.limits import ACTOR_VALUES, MIXED_ACTOR_VALUES, require_
 # Bytes, as measured with the default settings: for each value of an input in a batch, for each one that a dense layer
 # reads, with the optimiser's state, and for each column of the heads and the bonus.
 _BATCH, _DENSE, _COLUMN = 3600, 3000, 130_000
-_ACTOR_COPIES, _MIXED_COPIES = 4, 14  # An input is scored with each of the actor's proposals.
+_ACTOR_COPIES, _MIXED_COPIES = 5, 17  # An input is scored with each of the actor's proposals.
 _ALLOWED = 2**29
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
+from torch import nn
 
 from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
@@ -165,6 +166,13 @@ class BaseAgent(Stateful, Generic[E]):
             return preprocessor.actions.decode(action)
 
         return policy
+
+    def module(self) -> nn.Module:
+        """The policy as a torch module, for an agent that has one."""
+        raise UsageError(
+            f"{type(self).__name__} has no policy network to export: it searches its model for each action. "
+            "Use nv.load and agent.policy(), or train with --agent voql, which takes continuous actions too."
+        )
 
     def trajectory(self, most: int) -> TrajectorySample:
         """At most this many of the stored steps, evenly spaced."""

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol
 
+from torch import nn
+
 from neural_voql.settings import Settings
 from neural_voql.spaces import Task
 from neural_voql.state import State
@@ -60,6 +62,9 @@ class Agent(Protocol):
 
     def policy(self) -> Policy:
         """The best guess as it stands now, for one episode. Using it never changes the agent."""
+
+    def module(self) -> nn.Module:
+        """The same policy as a torch module, from a batch of observations to actions."""
 
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""

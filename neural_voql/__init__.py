@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from neural_voql.agents.voql.episodic.agent import FLSVI, LSVIUCB
     from neural_voql.conformance import check_bonus, check_network
     from neural_voql.experiments.diagnosis import diagnose
-    from neural_voql.experiments.exports.export import export
+    from neural_voql.experiments.export import export
     from neural_voql.experiments.reports.report import report
     from neural_voql.experiments.sweeps.sweep import sweep
     from neural_voql.experiments.sweeps.tune import tune
@@ -39,7 +39,7 @@ _HOMES = {
     "Evaluation": "runs.evaluation",
     "evaluate": "runs.evaluation",
     "load": "runs.folder",
-    "export": "experiments.exports.export",
+    "export": "experiments.export",
     "report": "experiments.reports.report",
     "sweep": "experiments.sweeps.sweep",
     "tune": "experiments.sweeps.tune",

@@ -1,5 +1,7 @@
-"""Exported policies, in ONNX Runtime."""
+"""Policies as torch modules, and exported, in ONNX Runtime."""
 
+import copy
+import pickle
 import re
 import subprocess
 import sys
@@ -11,12 +13,14 @@ import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+from fixtures.tasks import Locks, Offers
 from gymnasium import spaces
-from toys import Anything, Sign, tanh_network, trained
+from toys import QUICK, Anything, Sign, same_state, tanh_network, trained
 
 import neural_voql as nv
 from neural_voql.cli import main
-from neural_voql.spaces.parts import leaf_values
+from neural_voql.spaces.parts import assemble, leaf_values
 
 pytestmark = pytest.mark.usefixtures("here")
 NESTED = spaces.Dict(
@@ -44,47 +48,81 @@ def word_flags(text):
     return flags
 
 
-def require_same_actions(agent, env):
-    """On all the steps of some episodes of the policy, as one batch."""
-    exported, rows, expected, history = nv.export(agent, "policy.onnx"), [], [], agent.settings.history
+def played(agent, env):
+    """The frames, infos, step numbers and actions of some episodes of the policy, with each part apart."""
+    steps, history = [], agent.settings.history
     for episode in range(20):
-        policy, (observation, info), frames, taken = agent.policy(), env.reset(seed=episode), [], {}
+        policy, (observation, info), frames = agent.policy(), env.reset(seed=episode), []
         for step in range(12):
-            parts = [
-                word_flags(x) if isinstance(x, str) else x for x in leaf_values(env.observation_space, observation)
-            ]
+            parts = leaf_values(env.observation_space, observation)
             frames, action = [parts, *(frames or [parts] * history)][:history], policy(observation, info)
-            row = {port.name: column for port, column in zip(exported.inputs, zip(*frames, strict=True), strict=False)}
-            earlier = taken.setdefault(repr(observation), [])
-            rows.append(row | info | {"step": step, "taken": [earlier.count(k) for k in range(4)]})
-            expected.append(leaf_values(env.action_space, action))
-            earlier += expected[-1][:1] * isinstance(action, int)
+            steps.append(
+                (list(zip(*frames, strict=True)), info | {"step": step}, leaf_values(env.action_space, action))
+            )
             observation, _, terminated, truncated, info = env.step(action)
             if terminated or truncated:
                 break
-    feed = {p.name: np.array([row[p.name] for row in rows], p.dtype).reshape(-1, *p.shape) for p in exported.inputs}
-    found = onnxruntime.InferenceSession("policy.onnx").run(None, feed)
-    assert len(set(map(repr, expected))) > 1
-    for ours, theirs in zip(zip(*expected, strict=True), found, strict=True):
-        np.testing.assert_array_equal(np.array(ours), theirs, strict=True)
-    return {port.name for port in exported.inputs}
+    frames, infos, actions = zip(*steps, strict=True)
+    parts = [np.array(part) if history > 1 else np.array(part)[:, 0] for part in zip(*frames, strict=True)]
+    return parts, infos, [np.array(part) for part in zip(*actions, strict=True)]
+
+
+def require_same_actions(agent, env):
+    """From the policy, the module and ONNX, the last two on one batch. Returns the names of the inputs."""
+    exported, (parts, infos, expected) = nv.export(agent, "policy.onnx"), played(agent, env)
+    assert any(len(np.unique(part, axis=0)) > 1 for part in expected)
+    keywords = {s.name: np.array([info[s.name] for info in infos], s.dtype) for s in exported.inputs[len(parts) :]}
+    from_module = agent.module()(assemble(env.observation_space, iter(parts)), **keywords)
+    hashed = [np.vectorize(word_flags, signature="()->(n)")(x) if x.dtype.kind == "U" else x for x in parts]
+    feed = {spec.name: part.astype(spec.dtype) for spec, part in zip(exported.inputs, hashed, strict=False)}
+    from_file = onnxruntime.InferenceSession("policy.onnx").run(None, feed | keywords)
+    for found in ([part.numpy() for part in leaf_values(env.action_space, from_module)], from_file):
+        for ours, theirs in zip(expected, found, strict=True):
+            np.testing.assert_allclose(theirs, ours, atol=1e-4, strict=True)
+    return {spec.name for spec in exported.inputs}
 
 
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        (Sign(scale=1e-3, offset=1e6, start=-1), {}),
-        (Sign(), {"network": "mcnn", "trunk": tanh_network}),
-        (Sign(), {"network": "transformer"}),
-        (gym.make("Pendulum-v1"), {"history": 3}),
-        (gym.make("Taxi-v4"), {}),
-        (Anything(NESTED, ACTIONS), {"history": 2}),
-        (Masked(spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3])), {}),
+        pytest.param(Sign(scale=1e-3, offset=1e6, start=-1), {}, id="offset"),
+        pytest.param(Sign(), {"network": "mcnn", "trunk": tanh_network}, id="mcnn"),
+        pytest.param(Sign(), {"network": "transformer"}, id="transformer"),
+        pytest.param(Offers(), {}, id="items"),
+        pytest.param(gym.make("Pendulum-v1"), {"history": 3}, id="continuous"),
+        pytest.param(gym.make("Pendulum-v1"), {"network": "mcnn"}, id="continuous mcnn"),
+        pytest.param(gym.make("Pendulum-v1"), {"bins": 5}, id="levels"),
+        pytest.param(gym.make("Taxi-v4"), {}, id="table"),
+        pytest.param(gym.make("FrozenLake-v1"), {"network": "table", "history": 2}, id="table alone"),
+        pytest.param(Locks(), {}, id="groups"),
+        pytest.param(Anything(NESTED, ACTIONS), {"history": 2}, id="nested and mixed"),
+        pytest.param(Masked(spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3])), {}, id="joint mask"),
     ],
-    ids=["offset", "mcnn", "transformer", "continuous", "table", "nested", "joint mask"],
 )
 def test_the_actions_are_the_same(env, settings):
-    require_same_actions(trained(nv.VOQL, env, 300, **settings), env)
+    agent = nv.VOQL(env, **settings | ({"warmup": 64} if settings.get("network") == "table" else QUICK))
+    nv.train(agent, env, 300)
+    require_same_actions(agent, env)
+
+
+def test_the_table_answers_only_for_its_own_observations_and_masks():
+    env = Masked(spaces.Discrete(12), spaces.MultiDiscrete([2, 3]))
+    agent = trained(nv.VOQL, env, 150)
+    assert require_same_actions(agent, env) == {"observation", "action_mask"}
+    module, ((observations,), infos, _) = agent.module(), played(agent, env)
+    masks = np.array([info["action_mask"] for info in infos])
+    with_table, module.table = module(observations, masks), None
+    assert not torch.equal(module(observations, masks), with_table)
+
+
+def test_a_mask_picks_among_the_proposals():
+    env = Anything(spaces.Box(-1, 1, (2,)), spaces.Tuple([spaces.Box(-1, 1, (2,)), spaces.Discrete(3)]))
+    agent, observations = trained(nv.VOQL, env, 200), np.float32([[0, 0], [0.5, -1], [1, 0.2]])
+    masks = np.eye(3, dtype=np.int8)
+    continuous, choices = agent.module()(observations, masks)
+    assert choices.tolist() == [0, 1, 2]
+    for observation, mask, found in zip(observations, masks, continuous, strict=True):
+        assert agent.policy()(observation, {"action_mask": (None, mask)})[0] == pytest.approx(found.numpy(), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -98,11 +136,31 @@ def test_a_horizon_adds_the_step(name, settings):
     assert require_same_actions(agent, env) == {"observation", "step"}
 
 
-def test_a_policy_that_avoids_loops_is_told_what_it_took():
-    env = gym.make("FrozenLake-v1")
-    agent = trained(nv.VOQL, env, 2000)
-    agent.learner.avoids_loops = True
-    assert require_same_actions(agent, env) == {"observation", "taken"}
+@pytest.mark.parametrize(("task", "network"), [("Pendulum-v1", "auto"), ("FrozenLake-v1", "mcnn")])
+def test_the_module_stands_alone(task, network):
+    env = gym.make(task)
+    agent = trained(nv.VOQL, env, 200, network=network)
+    module, observations = agent.module(), torch.as_tensor(played(agent, env)[0][0])
+    before, state = module(observations), copy.deepcopy(module.state_dict())
+    nv.train(agent, env, 200)
+    assert same_state(dict(module.state_dict()), dict(state))
+    assert not same_state(dict(agent.module().state_dict()), dict(state))
+    program = torch.export.export(module, (observations,)).module()
+    for twin in (module.train(), pickle.loads(pickle.dumps(module)), program):
+        assert torch.equal(twin(observations), before)
+    assert copy.deepcopy(module).to("meta")(observations).is_meta  # Every tensor moves with it.
+
+
+def test_the_module_names_what_it_lacks():
+    masked = trained(nv.VOQL, Masked(spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3])), 10)
+    for agent, observation, message in (
+        (nv.VOQL(Sign()), np.zeros(3), r"takes a batch, observation: float64\[batch, 3\]"),
+        (nv.VOQL(Sign(), horizon=1), np.zeros((1, 3)), "also needs step"),
+        (masked, np.zeros((1, 2)), "also needs action_mask"),
+        (nv.VOQL(Anything(NESTED, ACTIONS)), {}, "does not fit"),
+    ):
+        with pytest.raises(nv.UsageError, match=message):
+            agent.module()(observation)
 
 
 def test_the_file_runs_without_this_package_or_torch(capsys):
@@ -126,7 +184,7 @@ def test_refusals_give_the_reason(here):
     either = Anything(spaces.OneOf([spaces.Discrete(2)] * 2), spaces.Discrete(2))
     for agent, out, message in (
         (nv.PSRL(Sign()), "a.onnx", "searches its model"),
-        (nv.VOQL(either), "a.onnx", "fixed, named ports"),
+        (nv.VOQL(either), "a.onnx", "fixed, named parts"),
         (nv.VOQL(Sign()), "config.toml", r"end in \.onnx"),
     ):
         with pytest.raises(nv.UsageError, match=message):

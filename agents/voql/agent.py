@@ -5,8 +5,10 @@ from typing import Any, ClassVar, TypeVar
 
 from neural_voql.agents.base import BaseAgent, OpenEpisode
 from neural_voql.agents.voql.equations import switches
+from neural_voql.agents.voql.module.policy import PolicyModule
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import F1, F2
+from neural_voql.devices import HOST, working_on
 from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
 from neural_voql.spaces import Env, Preprocessor, Task
@@ -56,6 +58,12 @@ class VOQL(BaseAgent[E]):
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
         raise NotImplementedError
+
+    def module(self) -> PolicyModule:
+        """What `policy()` does now, as a frozen torch module on the CPU, from a batch of observations to actions."""
+        agent: Any = self.on_host()
+        with working_on(HOST):
+            return PolicyModule(agent.preprocessor, agent.learner, needs_mask=bool(self.mask_source))
 
     def _guide(self, episode: E, peaks: Sequence[float], threshold: float) -> int:
         """Eq. 9: f₁ until it falls too far below f₂, and f₂ from then on. `peaks` are a state's values."""

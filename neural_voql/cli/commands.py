@@ -70,7 +70,7 @@ def watch(folder: Path, gif: str | None = None, **flags: Any) -> None:
 
 
 def export(folder: Path, **flags: Any) -> None:
-    from neural_voql.experiments.exports.export import export
+    from neural_voql.experiments.export import export
 
     print(export(folder, **flags))
 

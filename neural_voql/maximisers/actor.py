@@ -1,10 +1,8 @@
 """The maximiser for actions with a continuous part: a network that proposes it."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from neural_voql.devices import to_device
 from neural_voql.maximisers.protocol import Candidates, Objective, Proposer
@@ -54,15 +52,19 @@ class Actor(Stateful):
         self._foreign = to_device((np.arange(self.starts)[:, None] - option) % turns != 0)  # (starts, columns)
 
     def propose(self, states: Points) -> Tensor:
-        return self._outputs(self.network.predict, states).clamp(-1, 1)
+        return self._outputs(states).clamp(-1, 1)
 
     def explore(self, states: Points) -> Tensor:
         tries = self.propose(states).repeat(1, _TRIES, 1)
         return (tries + _NOISE * normal(self.rng, *tries.shape)).clamp(-1, 1)
 
     def snapshot(self) -> Proposer:
-        predict = self.network.snapshot()
-        return lambda states: self._outputs(predict, states)[:, : self.starts].clamp(-1, 1)
+        module = self.module()
+        return lambda states: module(states.x)
+
+    def module(self) -> nn.Module:
+        """The `snapshot`, for standardised inputs."""
+        return _Proposals(self.network.snapshot(), self.starts, self.action_spec.continuous_dims)
 
     def improve(self, states: Points, forbidden: np.ndarray | None, objective: Objective) -> None:
         rows = self.rng.permutation(len(states))[: _UPDATES * self.network.training.batch_size]
@@ -71,7 +73,7 @@ class Actor(Stateful):
         def scored(actions: Tensor) -> Tensor:
             return self._scores(Candidates(self.action_spec, states, actions.flatten(1, -2), forbidden), objective)
 
-        fitted = self._outputs(self.network.predict, states)
+        fitted = self._outputs(states)
         with torch.enable_grad():
             now = fitted.clamp(-1, 1).requires_grad_()
             value = scored(now)[:, 0]
@@ -85,8 +87,8 @@ class Actor(Stateful):
         problem = Regression.plain(better.flatten(1), weights.flatten(1), fitted.flatten(1), ones, _RESOLUTION * ones)
         self.network.fit(states.x, problem, _UPDATES)
 
-    def _outputs(self, predict: Callable[[Tensor], Tensor], states: Points) -> Tensor:
-        return predict(states.x).flatten(1).unflatten(1, (-1, self.action_spec.continuous_dims))
+    def _outputs(self, states: Points) -> Tensor:
+        return self.network.predict(states.x).flatten(1).unflatten(1, (-1, self.action_spec.continuous_dims))
 
     def _uphill(self, actions: Tensor, slope: Tensor) -> Tensor:
         """A step of random length along the slope, leaving out what only pushes against a bound."""
@@ -101,3 +103,12 @@ class Actor(Stateful):
         values = candidates.allowed(objective(candidates.inputs)).unflatten(1, (-1, self.objectives, self.starts))
         own = values.diagonal(dim1=2, dim2=4).movedim(-1, 2)
         return self.action_spec.peak(own.masked_fill(self._foreign, -torch.inf)).flatten(2)
+
+
+class _Proposals(nn.Module):
+    def __init__(self, network: nn.Module, starts: int, dimensions: int) -> None:
+        super().__init__()
+        self.network, self.starts, self.dimensions = network, starts, dimensions
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.network(x).flatten(1).unflatten(1, (-1, self.dimensions))[:, : self.starts].clamp(-1, 1)

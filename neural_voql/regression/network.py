@@ -53,12 +53,12 @@ class NetworkFit(Stateful):
         self.fits = 0
         self.predict = self._predictor(trunk, self.vector, self.offset)
 
-    def snapshot(self) -> Callable[[Tensor], Tensor]:
+    def snapshot(self) -> nn.Module:
         """A frozen copy of the moving average of recent fits, which is steadier than the latest."""
         trunk = copy.deepcopy(self.trunk)
         ours = sum(part.numel() for part in self.parameters[:2])
         vector_to_parameters(self.average[ours:].clone(), _trained(trunk))
-        return self._predictor(trunk, self.average, self.mean_offset)
+        return _Frozen(trunk, *self._folded(self.average, self.mean_offset))
 
     def fit(self, inputs: Tensor, problem: Regression, updates: int) -> None:
         self.fits += 1
@@ -128,11 +128,15 @@ class NetworkFit(Stateful):
         weights, biases = (part.numel() for part in self.parameters[:2])
         return vector[:weights].view(self.shape), vector[weights : weights + biases].view(self.shape[:2])
 
-    def _predictor(self, trunk: nn.Module, vector: Tensor, offset: Tensor) -> Callable[[Tensor], Tensor]:
-        """Maps inputs to (n, outputs, columns), with the mixing, the scale and the offset folded into one layer."""
+    def _folded(self, vector: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
+        """The last layer with the mixing, the scale and the offset in it. Its bias has the shape (outputs, columns)."""
         weight, bias = self._last_layer(vector)
         weight = (self._by_column(weight) * self.scale[:, None, None]).flatten(0, 1)
-        bias = self._by_column(bias[:, :, None])[:, :, 0] * self.scale[:, None] + offset[:, None]
+        return weight, self._by_column(bias[:, :, None])[:, :, 0] * self.scale[:, None] + offset[:, None]
+
+    def _predictor(self, trunk: nn.Module, vector: Tensor, offset: Tensor) -> Callable[[Tensor], Tensor]:
+        """Maps inputs to (n, outputs, columns)."""
+        weight, bias = self._folded(vector, offset)
         shape, bias = bias.shape, bias.flatten()
 
         def predict(inputs: Tensor) -> Tensor:
@@ -140,6 +144,22 @@ class NetworkFit(Stateful):
                 return nn.functional.linear(trunk(inputs), weight, bias).view(-1, *shape)
 
         return predict
+
+
+class _Frozen(nn.Module):
+    """A predictor that owns its weights."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, trunk: nn.Module, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.trunk, self.shape = trunk.requires_grad_(False), tuple(bias.shape)
+        self.register_buffer("weight", weight)
+        self.register_buffer("bias", bias.flatten())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return nn.functional.linear(self.trunk(inputs), self.weight, self.bias).view(-1, *self.shape)
 
 
 def _trained(module: nn.Module) -> list[nn.Parameter]:

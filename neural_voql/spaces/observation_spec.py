@@ -94,7 +94,7 @@ class ObservationSpec:
         else:
             merged = frames.to(torch_dtype(self.dtype), copy=True)
         merged[:, 1:] = merged[:, :-1] - merged[:, 1:]
-        return merged.reshape(len(frames), self.history * self.frame_size)
+        return merged.reshape(-1, self.history * self.frame_size)
 
     def frames(self, inputs: Tensor) -> Tensor:
         """A view of the shape (n, history, frame size), without the `extra` values."""

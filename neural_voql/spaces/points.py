@@ -17,6 +17,11 @@ def fingerprint(observation: np.ndarray) -> int:
     return int.from_bytes(hashlib.sha256(observation.data).digest()[:8], "little", signed=True)
 
 
+def followed_by(x: Tensor, actions: Tensor) -> Tensor:
+    """The n × k inputs of a critic, from `x` (n, size) and `actions` (n, k, dimensions)."""
+    return torch.cat([x[:, None].expand(-1, actions.shape[1], -1), actions], dim=2).flatten(0, 1)
+
+
 class Points:
     """Encoded observations: `keys` tell repeats, and `x` is the standardised input, one row for each.
 
@@ -53,9 +58,7 @@ class Points:
 
     def with_actions(self, actions: Tensor) -> "Points":
         """Each of the n points followed by each of its continuous `actions`, of the shape (n, k, dimensions)."""
-        if not actions.shape[2]:
-            return self
-        return Points.standard(torch.cat([self.x[:, None].expand(-1, actions.shape[1], -1), actions], 2).flatten(0, 1))
+        return Points.standard(followed_by(self.x, actions)) if actions.shape[2] else self
 
     @property
     def keys(self) -> np.ndarray:

@@ -1,8 +1,5 @@
 """VOQL without a horizon, from the learner of format 4. Its experience and weights stay, and the rest is derived."""
 
-import numpy as np
-
-from neural_voql.agents.voql.equations import weight
 from neural_voql.agents.voql.learner import Learner
 from neural_voql.agents.voql.values import ESTIMATES, F1, MEAN
 from neural_voql.devices import to_device
@@ -45,8 +42,7 @@ def rebuild(learner: Learner, former: State) -> None:
     if not former["fitted_at"]:
         return
     rewards.rows = former["calibration"]["measured_at"]  # Only the first measure sets the centre.
-    weights = weight(rows["sigma"].astype(np.float64), calibration.alpha)
-    rewards.measure(rows["reward"], ~rows["continues"], weights, longest, replay.added)
+    rewards.measure(rows["reward"], ~rows["continues"], longest, replay.added)
     calibration.horizon.measure(replay)
     carry_policy(learner, former)
     _measure_values(learner)

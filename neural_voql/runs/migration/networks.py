@@ -39,7 +39,7 @@ def _renew_cnn(old: State, fresh: State) -> None:
 
 
 def _add_items(old: State, fresh: State) -> None:
-    """`auto` read a list with the `mlp` that is now the `plain` part of `items`. The other features join with no say."""
+    """`auto` read a list with an `mlp`, now the `plain` part of `items`. Its other features join with no say."""
     trunk = {name: old["trunk"].get(name.removeprefix("plain."), new.cpu()) for name, new in fresh["trunk"].items()}
     plain = torch.cat([torch.full((tensor.numel(),), name.startswith("plain.")) for name, tensor in trunk.items()])
     head, features = len(old["vector"]) - int(plain.sum()), len(list(old["trunk"].values())[-1])

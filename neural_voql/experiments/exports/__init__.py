@@ -1,1 +1,0 @@
-"""A policy as an ONNX graph."""

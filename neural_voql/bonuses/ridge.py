@@ -45,8 +45,8 @@ class RidgeBonus(Stateful):
         if self._readout is None:
             step = _SOLVED_VALUES // self.gram[:, 0].numel() + 1
             runs = (slice(start, start + step) for start in range(0, self.layout.actions, step))
-            solved = [self._solve(torch.linalg.cholesky(self.gram[:, run]), run).float() for run in runs]
-            self._readout = torch.cat(solved, dim=1).permute(2, 0, 1, 3).flatten(1)
+            solved = [self._solve(torch.linalg.cholesky(self.gram[:, run]), run).float().mT for run in runs]
+            self._readout = torch.cat(solved, dim=1).flatten(0, 2).T
         pieces = self.features(points.x).split(_SPREAD_VALUES // self._readout.shape[1] + 1)
         spreads = ((piece @ self._readout).unflatten(1, (*self.gram.shape[:2], -1)) for piece in pieces)
         return torch.cat([torch.linalg.vector_norm(spread, dim=3) for spread in spreads])

@@ -213,3 +213,14 @@ def test_a_snapshot_averages_a_batch_norms_statistics_with_its_weights():
         fit.fit(inputs, Regression.plain(inputs, torch.ones_like(x), fit.predict(inputs)[:, 0], one, one / 100), 1)
     assert (fit.predict(x)[:, 0] - x).abs().mean() > 1
     assert (fit.snapshot()(x)[:, 0] - x).abs().mean() < 0.5
+
+
+def test_the_offset_does_not_chase_the_steps_of_a_network_with_dropout():
+    """Dropout before a nonlinearity gives the two modes different means."""
+    rng, obs_spec = np.random.default_rng(0), Encoder(AMOUNT).obs_spec
+    built = build(lambda shape: nn.Sequential(nn.Linear(1, 16), nn.Dropout(0.5), Changed(torch.square)), obs_spec, rng)
+    fit = NetworkFit(*built, 1, ActionSpec((1,)), Training(0.02, 0.0, batch_size=64), rng)
+    x, one = torch.linspace(-1, 1, 64)[:, None], torch.ones(1)
+    for _ in range(300):
+        fit.fit(x, Regression.plain(x.square(), torch.ones_like(x), fit.predict(x)[:, 0], one, one / 100), 2)
+    assert fit.offset.abs() < 1  # The targets lie between 0 and 1.

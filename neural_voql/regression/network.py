@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.dropout import _DropoutNd
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from neural_voql.devices import current_device, to_device
@@ -64,6 +65,7 @@ class NetworkFit(Stateful):
             name: kept.clone() for name, kept in trunk.named_buffers() if name.endswith(_STATISTICS)
         }
         """The moving averages of any batch norms' statistics, which belong with the `average` of the weights."""
+        self.has_modes = bool(self.mean_statistics) or any(map(_drops_out, trunk.modules()))
         self.optimiser = Optimiser(self.vector, [parameter.shape for parameter in self.parameters], training)
         self.offset, self.mean_offset, self.scale = torch.zeros(outputs), torch.zeros(outputs), torch.ones(outputs)
         self.fits = 0
@@ -120,7 +122,11 @@ class NetworkFit(Stateful):
     def _step(self, decay: float, x: Tensor, mix: Tensor, targets: Tensor, weights: Tensor) -> None:
         raw = nn.functional.linear(self.trunk(x), *self.parameters[:2])
         predictions = (raw.view(len(x), *self.shape[:2]) * mix).sum(2)
-        loss = (weights * (predictions - targets).square()).sum() / 2
+        errors = predictions - targets
+        if self.has_modes:
+            # The offset is solved in evaluation mode. Steps that fitted the mean in the other would chase it for ever.
+            errors = errors - (weights * errors).sum(0) / weights.sum(0).clamp(min=1e-30)
+        loss = (weights * errors.square()).sum() / 2
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         self.optimiser.step(self.vector, list(gradients), self.training.share(self.fits), decay)
 
@@ -181,6 +187,10 @@ class _Frozen(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return nn.functional.linear(self.trunk(inputs), self.weight, self.bias).view(-1, *self.shape)
+
+
+def _drops_out(module: nn.Module) -> bool:
+    return isinstance(module, _DropoutNd) and module.p > 0
 
 
 def _trained(module: nn.Module) -> list[nn.Parameter]:

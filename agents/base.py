@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
+from torch import nn
 
 from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
+from neural_voql.classes import takes_differences
 from neural_voql.devices import HOST, find_device, working_on
 from neural_voql.errors import UsageError
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, checked_reward, reported
@@ -15,7 +17,7 @@ from neural_voql.spaces.masks import METHOD, has_mask_method, source_in
 from neural_voql.state import State, Stateful
 
 Decide = Callable[[EncodedObservation, dict[Any, Any]], list[float]]
-"""Maps a sight to an action. It may keep notes in the dictionary, which is empty when an episode starts."""
+"""Maps an encoded observation to an action. It may keep notes in the dictionary, which each episode starts empty."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class OpenEpisode(Stateful):
         self.length, self.awaiting = 0, False
         self.earlier = self.frames = preprocessor.no_frames()
         self.here = 0
-        """The slot of the sight that `action` was chosen for."""
+        """The slot of the observation that `action` was chosen for."""
         self.action: list[float] = []
         self.stored = -1
 
@@ -54,7 +56,7 @@ E = TypeVar("E", bound=OpenEpisode)
 
 
 class BaseAgent(Stateful, Generic[E]):
-    """A subclass chooses and learns in terms of sights and choices, and so is written once for all spaces.
+    """A subclass chooses and learns from encoded observations and actions, and so is written once for all spaces.
 
     Each environment of a vector is a *lane*, with an open episode of its own. A single environment is lane 0.
     """
@@ -66,7 +68,8 @@ class BaseAgent(Stateful, Generic[E]):
 
     def __init__(self, env: Env | Task, settings: AgentSettings, bins: int, recalls: bool = False) -> None:
         self.task, self.seed, self.device = Task.of(env), settings.seed, find_device(settings.device)
-        self.preprocessor = Preprocessor(self.task, settings.history, bins, recalls)
+        differences = takes_differences(settings.network, settings.trunk)
+        self.preprocessor = Preprocessor(self.task, settings.history, bins, recalls, differences)
         self.rng = np.random.default_rng(self.seed)
         self.lanes: dict[int, E] = {}
         self.steps = self.episodes = 0
@@ -140,7 +143,7 @@ class BaseAgent(Stateful, Generic[E]):
         """Refuse this many episodes at once, if the settings rule that out."""
 
     def policy(self) -> Policy:
-        """The best guess as it stands now, for one episode: no exploration, and no effect on the agent.
+        """The greedy policy as it stands now, for one episode: no exploration, and no effect on the agent.
 
         It maps an observation and its `info` to an action. Without the task's action mask, it refuses to choose.
         """
@@ -165,6 +168,13 @@ class BaseAgent(Stateful, Generic[E]):
             return preprocessor.actions.decode(action)
 
         return policy
+
+    def module(self) -> nn.Module:
+        """The policy as a torch module, for an agent that has one."""
+        raise UsageError(
+            f"{type(self).__name__} has no policy network to export: it searches its model for each action. "
+            "Use nv.load and agent.policy(), or train with --agent voql, which takes continuous actions too."
+        )
 
     def trajectory(self, most: int) -> TrajectorySample:
         """At most this many of the stored steps, evenly spaced."""

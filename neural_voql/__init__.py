@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from neural_voql.agents.voql.episodic.agent import FLSVI, LSVIUCB
     from neural_voql.conformance import check_bonus, check_network
     from neural_voql.experiments.diagnosis import diagnose
-    from neural_voql.experiments.exports.export import export
+    from neural_voql.experiments.export import export
     from neural_voql.experiments.reports.report import report
     from neural_voql.experiments.sweeps.sweep import sweep
     from neural_voql.experiments.sweeps.tune import tune
     from neural_voql.experiments.watching import watch
+    from neural_voql.networks import by_name
     from neural_voql.runs.evaluation import Evaluation, evaluate
     from neural_voql.runs.folder import load
     from neural_voql.runs.moments import Moment
@@ -33,13 +34,14 @@ _HOMES = {
     "LSVIUCB": "agents.voql.episodic.agent",
     "PSRL": "agents.psrl.agent",
     "VOQL": "agents.voql.agent",
+    "by_name": "networks",
     "check_bonus": "conformance",
     "check_network": "conformance",
     "diagnose": "experiments.diagnosis",
     "Evaluation": "runs.evaluation",
     "evaluate": "runs.evaluation",
     "load": "runs.folder",
-    "export": "experiments.exports.export",
+    "export": "experiments.export",
     "report": "experiments.reports.report",
     "sweep": "experiments.sweeps.sweep",
     "tune": "experiments.sweeps.tune",
@@ -56,6 +58,7 @@ __all__ = [
     "Evaluation",
     "Moment",
     "UsageError",
+    "by_name",
     "check_bonus",
     "check_network",
     "diagnose",

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.dropout import _DropoutNd
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from neural_voql.devices import current_device, to_device
@@ -17,6 +18,7 @@ from neural_voql.state import State, Stateful, torch_seeded_by
 _ADVANTAGE_GAIN = 0.5  # Differences between actions are small, so they learn slower and jitter less.
 _SCALE_RATE, _AVERAGE_RATE = 0.1, 0.15  # The share of the latest fit in each moving average.
 _AVERAGED_SHARE = 1 / 12
+_STATISTICS = ("running_mean", "running_var")
 
 
 class NetworkFit(Stateful):
@@ -27,7 +29,18 @@ class NetworkFit(Stateful):
     the last layer rescaled so that no prediction moves (PopArt, van Hasselt et al., 2016). So units never matter.
     """
 
-    saved = ("trunk", "vector", "average", "optimiser", "offset", "mean_offset", "scale", "fits", "rng")
+    saved = (
+        "trunk",
+        "vector",
+        "average",
+        "mean_statistics",
+        "optimiser",
+        "offset",
+        "mean_offset",
+        "scale",
+        "fits",
+        "rng",
+    )
 
     def __init__(
         self,
@@ -48,17 +61,24 @@ class NetworkFit(Stateful):
         self.vector = parameters_to_vector(self.parameters).detach()
         vector_to_parameters(self.vector, self.parameters)
         self.average = self.vector.clone()
+        self.mean_statistics = {
+            name: kept.clone() for name, kept in trunk.named_buffers() if name.endswith(_STATISTICS)
+        }
+        """The moving averages of any batch norms' statistics, which belong with the `average` of the weights."""
+        self.has_modes = bool(self.mean_statistics) or any(map(_drops_out, trunk.modules()))
         self.optimiser = Optimiser(self.vector, [parameter.shape for parameter in self.parameters], training)
         self.offset, self.mean_offset, self.scale = torch.zeros(outputs), torch.zeros(outputs), torch.ones(outputs)
         self.fits = 0
         self.predict = self._predictor(trunk, self.vector, self.offset)
 
-    def snapshot(self) -> Callable[[Tensor], Tensor]:
+    def snapshot(self) -> nn.Module:
         """A frozen copy of the moving average of recent fits, which is steadier than the latest."""
         trunk = copy.deepcopy(self.trunk)
         ours = sum(part.numel() for part in self.parameters[:2])
         vector_to_parameters(self.average[ours:].clone(), _trained(trunk))
-        return self._predictor(trunk, self.average, self.mean_offset)
+        for name, mean in self.mean_statistics.items():
+            trunk.get_buffer(name).copy_(mean)
+        return _Frozen(trunk, *self._folded(self.average, self.mean_offset))
 
     def fit(self, inputs: Tensor, problem: Regression, updates: int) -> None:
         self.fits += 1
@@ -82,6 +102,8 @@ class NetworkFit(Stateful):
         rate = max(min(_AVERAGE_RATE, 1 / min(_AVERAGED_SHARE * self.fits, self.training.averaged)), 1 / self.fits)
         self.average.lerp_(self.vector, rate)
         self.mean_offset.lerp_(self.offset, rate)
+        for name, mean in self.mean_statistics.items():
+            mean.lerp_(self.trunk.get_buffer(name), rate)
         self.predict = self._predictor(self.trunk, self.vector, self.offset)
 
     def require_finite(self) -> None:
@@ -94,12 +116,17 @@ class NetworkFit(Stateful):
         if self.vector.numel() != sum(part.numel() for part in self.parameters):
             raise RuntimeError("The number of parameters differs.")
         vector_to_parameters(self.vector, self.parameters)
+        self.mean_statistics = {name: to_device(mean).clone() for name, mean in self.mean_statistics.items()}
         self.predict = self._predictor(self.trunk, self.vector, self.offset)
 
     def _step(self, decay: float, x: Tensor, mix: Tensor, targets: Tensor, weights: Tensor) -> None:
         raw = nn.functional.linear(self.trunk(x), *self.parameters[:2])
         predictions = (raw.view(len(x), *self.shape[:2]) * mix).sum(2)
-        loss = (weights * (predictions - targets).square()).sum() / 2
+        errors = predictions - targets
+        if self.has_modes:
+            # The offset is solved in evaluation mode. Steps that fitted the mean in the other would chase it for ever.
+            errors = errors - (weights * errors).sum(0) / weights.sum(0).clamp(min=1e-30)
+        loss = (weights * errors.square()).sum() / 2
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         self.optimiser.step(self.vector, list(gradients), self.training.share(self.fits), decay)
 
@@ -128,11 +155,15 @@ class NetworkFit(Stateful):
         weights, biases = (part.numel() for part in self.parameters[:2])
         return vector[:weights].view(self.shape), vector[weights : weights + biases].view(self.shape[:2])
 
-    def _predictor(self, trunk: nn.Module, vector: Tensor, offset: Tensor) -> Callable[[Tensor], Tensor]:
-        """Maps inputs to (n, outputs, columns), with the mixing, the scale and the offset folded into one layer."""
+    def _folded(self, vector: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
+        """The last layer with the mixing, the scale and the offset in it. Its bias has the shape (outputs, columns)."""
         weight, bias = self._last_layer(vector)
         weight = (self._by_column(weight) * self.scale[:, None, None]).flatten(0, 1)
-        bias = self._by_column(bias[:, :, None])[:, :, 0] * self.scale[:, None] + offset[:, None]
+        return weight, self._by_column(bias[:, :, None])[:, :, 0] * self.scale[:, None] + offset[:, None]
+
+    def _predictor(self, trunk: nn.Module, vector: Tensor, offset: Tensor) -> Callable[[Tensor], Tensor]:
+        """Maps inputs to (n, outputs, columns)."""
+        weight, bias = self._folded(vector, offset)
         shape, bias = bias.shape, bias.flatten()
 
         def predict(inputs: Tensor) -> Tensor:
@@ -140,6 +171,26 @@ class NetworkFit(Stateful):
                 return nn.functional.linear(trunk(inputs), weight, bias).view(-1, *shape)
 
         return predict
+
+
+class _Frozen(nn.Module):
+    """A predictor that owns its weights."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, trunk: nn.Module, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.trunk, self.shape = trunk.requires_grad_(False), tuple(bias.shape)
+        self.register_buffer("weight", weight)
+        self.register_buffer("bias", bias.flatten())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return nn.functional.linear(self.trunk(inputs), self.weight, self.bias).view(-1, *self.shape)
+
+
+def _drops_out(module: nn.Module) -> bool:
+    return isinstance(module, _DropoutNd) and module.p > 0
 
 
 def _trained(module: nn.Module) -> list[nn.Parameter]:

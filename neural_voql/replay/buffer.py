@@ -22,23 +22,24 @@ class ReplayBuffer(Stateful):
     """Holds the latest `capacity` transitions, or as many as it had when its frames came to fill `storage` GiB.
 
     The column `sigma` is the learner's note of each row's noise. `gap` is how far back the episode's previous
-    transition lies, or 0: several environments take turns, so a sight waits for up to `delay` rows before its own.
+    transition lies, or 0: several environments take turns, so an observation may wait `delay` rows for its own.
     """
 
     saved = ("observations", "rows", "counts", "scaler", "added", "capacity", "delay")
 
-    def __init__(self, obs_spec: ObservationSpec, action_spec: ActionSpec, capacity: int, storage: float) -> None:
+    def __init__(
+        self, obs_spec: ObservationSpec, action_spec: ActionSpec, capacity: int, storage: float, yielded: int = 0
+    ) -> None:
+        """`yielded` bytes of the storage go to a learner that needs them, up to three quarters of it."""
         self.obs_spec, self.capacity, self.added, self.delay = obs_spec, capacity, 0, 0
-        self.observations = ObservationStore(obs_spec, action_spec.columns, room=int(storage * 2**30))
-        self.most_frames = int(storage * 2**30 / self.observations.frames.row_bytes)
-        if self.most_frames < _LEAST_FRAMES:
+        given = int(storage * 2**30)
+        room = max(given - yielded, given // 4)
+        self.observations = ObservationStore(obs_spec, action_spec.columns, room)
+        if given < _LEAST_FRAMES * self.observations.frames.row_bytes:
             raise UsageError(f"A storage of {storage} GiB holds under {_LEAST_FRAMES} observations. Raise it.")
-        action = np.dtype(
-            (
-                np.float32 if action_spec.continuous_dims else np.int64,
-                (len(action_spec.sizes) + action_spec.continuous_dims,),
-            )
-        )
+        self.most_frames = max(room // self.observations.frames.row_bytes, _LEAST_FRAMES)
+        numbers = len(action_spec.sizes) + action_spec.continuous_dims
+        action = np.dtype((np.float32 if action_spec.continuous_dims else np.int64, (numbers,)))
         self.rows = Table(
             here=np.int64,
             action=action,
@@ -57,7 +58,7 @@ class ReplayBuffer(Stateful):
         return Points.of(self.obs_spec.merged(np.array([encoded.frames for encoded in observations])), self.scaler)
 
     def slot(self, encoded: EncodedObservation) -> int:
-        """Store a sight for the coming transition."""
+        """Store an observation for the coming transition."""
         return self.observations.slot(encoded, self.added, self.capacity + self.delay)
 
     def points(self, slots: np.ndarray) -> Points:
@@ -96,8 +97,9 @@ class ReplayBuffer(Stateful):
         return np.arange(max(step, self.added - self.capacity), self.added) % self.capacity
 
     def in_chunks(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Rows or slots, cut so that the inputs of each piece fit in memory."""
-        return np.array_split(rows, len(rows) * max(self.obs_spec.size, 2**10) // _CHUNK_VALUES + 1)
+        """Rows or slots, cut so that the inputs and the values of each piece fit in memory."""
+        width = max(self.obs_spec.size, self.observations.columns, 2**10)
+        return np.array_split(rows, len(rows) * width // _CHUNK_VALUES + 1)
 
     def spaced(self, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The numbers, slots and actions of at most this many stored transitions, evenly spaced and in order."""

@@ -1,9 +1,11 @@
 """Standardises observations, so that their units and offsets do not matter."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from neural_voql.devices import to_device
@@ -26,21 +28,35 @@ class Scaler(Stateful):
         self._cast: dict[type, list[Any]] = {}
 
     def __call__(self, raw: np.ndarray | Tensor) -> Tensor:
-        """An array is standardised before it is sent, which is quicker for the few rows that an agent acts on."""
+        """An array is standardised on the host, which is quicker for the few rows that an agent acts on."""
         mean, gain = self._terms(type(raw))
         x = (raw.to(mean.dtype) if isinstance(raw, Tensor) else raw) - mean  # torch subtracts from no bool.
         x *= gain
         return to_device(x).float()
+
+    def gathered(self, gather: Callable[[np.ndarray], np.ndarray | Tensor], rows: np.ndarray) -> Tensor:
+        """Standardises `gather(rows)` a piece at a time, since the copies on the way are larger than the result."""
+        step = _CHUNK_VALUES // self.obs_spec.size + 1
+        if len(rows) <= step:
+            return self(gather(rows))
+        x = torch.empty(len(rows), self.obs_spec.size, dtype=torch.float32)
+        for start in range(0, len(rows), step):
+            x[start : start + step] = self(gather(rows[start : start + step]))
+        return x
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._cast = {}
 
     def fit(self, observations: np.ndarray) -> None:
+        """From inputs of the shape (n, size). Whole frames share the newest one's scale, so they can be compared."""
+        copies = 1 if self.obs_spec.differences else self.obs_spec.history
+        observations = observations[:, : observations.shape[1] // copies]
         mean = observations.mean(axis=0, dtype=np.float64)
         chunks = np.array_split(observations, observations.size // _CHUNK_VALUES + 1)
         std = np.sqrt(sum(np.square(chunk - mean).sum(axis=0) for chunk in chunks) / len(observations))
         extent = observations.max(axis=0).astype(np.float64) - observations.min(axis=0)
+        mean, std, extent = (np.tile(part, copies) for part in (mean, std, extent))
         # A rare flag has a tiny standard deviation, and dividing by that would make it drown the other features.
         spread = np.maximum(std, extent / _SPREADS_IN_RANGE)
         self._share_within_channels(spread)

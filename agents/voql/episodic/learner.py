@@ -20,8 +20,8 @@ from neural_voql.state import State, Stateful
 G = ESTIMATES
 """The output that fits the second moment."""
 _LARGEST_VARIANCE = 4.0
-_NEW_SHARE, _FIRST_SIGHTS = 0.75, 32
-_NEVER = 2**62  # The lifetime of a stored sight: the paper keeps all of its data.
+_NEW_SHARE, _FIRST_OBSERVATIONS = 0.75, 32
+_NEVER = 2**62  # The lifetime of a stored observation: the paper keeps all of its data.
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Estimates:
     widths: np.ndarray
     """D under the weights, and under equal ones."""
     values: np.ndarray
-    """The best guess, f₁, f₂ and f₋₂; −∞ where the action mask rules an action out."""
+    """The mean estimate, f₁, f₂ and f₋₂; −∞ where the action mask rules an action out."""
 
 
 class EpisodicLearner(Stateful):
@@ -54,18 +54,13 @@ class EpisodicLearner(Stateful):
     ) -> None:
         if len(preprocessor.action_spec.sizes) > 1:
             raise UsageError("With a horizon, actions must have one dimension, or at most 32 combinations.")
-        self.settings, self.obs_spec, self.dimension = (
-            settings,
-            preprocessor.obs_spec,
-            linear_dimension(preprocessor, settings),
-        )
+        self.settings, self.obs_spec = settings, preprocessor.obs_spec
+        self.dimension = linear_dimension(preprocessor, settings)
         self.strict, self.horizon = settings.constants == "theory", horizon
         if self.strict:
             _require_covered(settings, self.dimension, horizon)
-        self.observations, self.scaler = (
-            ObservationStore(preprocessor.obs_spec, preprocessor.action_spec.columns, room=0),
-            Scaler(preprocessor.obs_spec),
-        )
+        self.observations = ObservationStore(self.obs_spec, preprocessor.action_spec.columns, room=0)
+        self.scaler = Scaler(self.obs_spec)
         self.returns = ReturnRange(settings.return_bound, self.strict)
         self.episode = self.refits = self.scaled_at = self.added = 0
         self.fitted_for, self.stale, self.noise = 1, False, np.zeros(horizon)
@@ -76,8 +71,8 @@ class EpisodicLearner(Stateful):
 
     @property
     def finite(self) -> bool:
-        """Whether sights repeat, so that each can be a memory. The first few are given the benefit of the doubt."""
-        return len(self.observations) <= min(self.settings.memories, _NEW_SHARE * self.added + _FIRST_SIGHTS)
+        """Whether observations repeat, so that each can be a memory. The first few get the benefit of the doubt."""
+        return len(self.observations) <= min(self.settings.memories, _NEW_SHARE * self.added + _FIRST_OBSERVATIONS)
 
     def begin_episode(self) -> None:
         """Lines 6 to 17: refit every step's functions, from the last step to the first."""
@@ -89,7 +84,7 @@ class EpisodicLearner(Stateful):
         self.fitted_for, self.refits, self.stale = self.episode, self.refits + 1, False
         self.constants = self._constants()
         for h in reversed(range(self.horizon)):
-            if len(self.steps[h].ledger):
+            if len(self.steps[h].counts):
                 self._regress(h)
 
     def estimates(self, h: int, points: Points, forbidden: np.ndarray | None) -> Estimates:
@@ -127,7 +122,7 @@ class EpisodicLearner(Stateful):
 
     def add(self, h: int, here: int, action: int, reward: float, after: int, continues: bool, sigma: float) -> None:
         step, weight = self.steps[h], sigma**-2
-        step.ledger.add(here, action, reward, after, continues and h + 1 < self.horizon, weight, self.added + 1)
+        step.counts.add(here, action, reward, after, continues and h + 1 < self.horizon, weight, self.added + 1)
         self.stale |= step.absorb(
             self._points(np.array([here])), np.array([action]), np.array([[weight, 1.0]]), self.finite
         )
@@ -140,7 +135,7 @@ class EpisodicLearner(Stateful):
                 "With a horizon all data is kept, and it is full. Raise capacity and storage in config.toml."
             )
 
-    def best_guesses(self) -> Callable[[int, EncodedObservation], np.ndarray]:
+    def mean_estimates(self) -> Callable[[int, EncodedObservation], np.ndarray]:
         """The bonus-free values of each action at a step, which later fits leave alone."""
         predictors, scaler = [step.fits.predictor(frozen=True) for step in self.steps], copy.copy(self.scaler)
         return lambda h, encoded: predictors[h](Points.of(self.obs_spec.merged(encoded.frames[None]), scaler))[0, MEAN]
@@ -149,10 +144,10 @@ class EpisodicLearner(Stateful):
         """The times, points, actions and widths of at most this many distinct transitions, in order."""
         found = []
         for step in self.steps:
-            if len(step.ledger):
-                here, actions, *_ = step.ledger.columns()
+            if len(step.counts):
+                here, actions, *_ = step.counts.columns()
                 widths = step.measure.widths(self._points(here))[np.arange(len(here)), 0, actions]
-                found.append((step.ledger.table["first"], here, actions, widths * self.constants.ridge**0.5))
+                found.append((step.counts.table["first"], here, actions, widths * self.constants.ridge**0.5))
         times, slots, actions, widths = map(np.concatenate, zip(*found, strict=True))
         order = times.argsort()[:: len(times) // most + 1]
         return times[order], self._points(slots[order]), actions[order], widths[order]
@@ -168,15 +163,15 @@ class EpisodicLearner(Stateful):
 
     def _regress(self, h: int) -> None:
         """The targets are r + max f(x′) for each of the four functions, and the square of that of f₂."""
-        ledger, bound = self.steps[h].ledger, self.returns.bound
-        (here, actions, after, continues), weights = ledger.columns(), ledger.table["weights"]
-        weighted, plain = (ledger.table["rewards"] / weights / bound).T
-        targets, self.noise[h] = np.zeros((len(here), G + 1)), self.settings.weighted * ledger.reward_noise() / bound
+        counts, bound = self.steps[h].counts, self.returns.bound
+        (here, actions, after, continues), weights = counts.columns(), counts.table["weights"]
+        weighted, plain = (counts.table["rewards"] / weights / bound).T
+        targets, self.noise[h] = np.zeros((len(here), G + 1)), self.settings.weighted * counts.reward_noise() / bound
         if h + 1 < self.horizon:
             slots, places = np.unique(after, return_inverse=True)
             found = self.estimates(h + 1, self._points(slots), self.observations.forbidden(slots))
             targets[:, :G] = found.values.max(2)[places] * continues[:, None]
-        targets[:, G] = ledger.table["squares"] / weights[:, 1] / bound**2 + targets[:, F2] * (
+        targets[:, G] = counts.table["squares"] / weights[:, 1] / bound**2 + targets[:, F2] * (
             2 * plain + targets[:, F2]
         )
         targets[:, :F2] += weighted[:, None]
@@ -198,10 +193,10 @@ class EpisodicLearner(Stateful):
         self.scaler.fit(self.observations.sample())
         self.scaled_at = self.added
         for step in self.steps:
-            if step.bonus and len(step.ledger):
+            if step.bonus and len(step.counts):
                 step.bonus.bonus.clear()
-                here, actions, *_ = step.ledger.columns()
-                step.absorb(self._points(here), actions.copy(), step.ledger.table["weights"], self.finite)
+                here, actions, *_ = step.counts.columns()
+                step.absorb(self._points(here), actions.copy(), step.counts.table["weights"], self.finite)
 
 
 def _require_covered(settings: VOQLSettings, dimension: int, horizon: int) -> None:

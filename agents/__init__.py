@@ -1,9 +1,7 @@
 """The agents, by the names that `--agent` takes. Their settings load without torch."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-import gymnasium as gym
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.agents.voql.settings import FLSVISettings, LSVIUCBSettings, VOQLSettings
@@ -22,11 +20,11 @@ AGENTS: dict[str, tuple[type[Settings], str]] = {
 }
 
 
-def default_agent(actions: gym.Space[Any]) -> str:
-    """PSRL for continuous actions, VOQL for all others."""
-    from neural_voql.spaces import Actions  # Imports torch.
-
-    return "psrl" if Actions(actions).action_spec.continuous_dims else "voql"
+def chosen_agent(choice: str, given: Iterable[str]) -> str:
+    """`auto` is VOQL, unless the names of the `given` settings hold one that only PSRL has."""
+    if choice != "auto":
+        return choice
+    return "psrl" if set(given) & (set(PSRLSettings.names()) - set(VOQLSettings.names())) else "voql"
 
 
 def settings_class(name: str) -> type[Settings]:

@@ -1,13 +1,17 @@
 """What every agent does between an environment and its own learning: checks, encodes, counts and decodes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
+from neural_voql.agents.action_values import Estimator, QValues, q_values
+from neural_voql.agents.description import Parts, description
+from neural_voql.agents.prediction import predict
 from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
+from neural_voql.classes import MEMORY_NETWORKS
 from neural_voql.devices import HOST, find_device, working_on
 from neural_voql.errors import UsageError
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, checked_reward, reported
@@ -166,6 +170,50 @@ class BaseAgent(Stateful, Generic[E]):
 
         return policy
 
+    def predict(
+        self,
+        observation: Any,
+        state: list[Policy] | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, list[Policy]]:
+        """`policy()` as Stable-Baselines3's tools call it: the action for an `observation` or a batch, and a state.
+
+        With a `history` or a `horizon`, pass that `state` back, and say by `episode_start` which episodes are new.
+        `action_masks` are for a task that has them outside its observation. The policy is always `deterministic`.
+        """
+        if not deterministic:
+            raise UsageError("The policy is deterministic. To explore as in training, use act() and observe().")
+        return predict(self.task, self.policy, observation, state, episode_start, action_masks)
+
+    def q_values(
+        self, observation: Any, info: dict[str, Any] | None = None, actions: Iterable[Any] | None = None
+    ) -> QValues:
+        """What each action is worth at an `observation`, taken as an episode's first. The agent is left as it is.
+
+        `info` is needed if it holds the `action_mask`. `actions` is a list of the environment's actions. By default it
+        is all of them, which takes a `Discrete` action or at most 32 combinations.
+        """
+        preprocessor = self.preprocessor
+        preprocessor.masks.require(self.mask_source, info)
+        encoded = preprocessor(observation, info, preprocessor.no_frames(), [], "given to q_values")
+        with working_on(self.device):
+            return q_values(self._estimator(), encoded, preprocessor.actions, actions)
+
+    def describe(self) -> dict[str, Any]:
+        """The parts in use, and the present value of all that can be inferred, under the name of its setting.
+
+        `inferred` lists which of those are, `given` the settings that differ from their defaults, and `unused` has the
+        cause for each of these that has no effect. `table` is None for an agent that never has one.
+        """
+        return description(self.name, self.settings, self._parts(), self._inferable(), self.idle_settings())
+
+    def idle_settings(self) -> dict[str, str]:
+        """Each setting that can have no effect on this agent, with the cause, in words that follow "has no effect"."""
+        remembers = self._network() in MEMORY_NETWORKS
+        return {} if remembers else {"memories": f"without the network {' or '.join(MEMORY_NETWORKS)}"}
+
     def trajectory(self, most: int) -> TrajectorySample:
         """At most this many of the stored steps, evenly spaced."""
         with working_on(self.device):
@@ -204,6 +252,20 @@ class BaseAgent(Stateful, Generic[E]):
 
     def _trajectory(self, most: int) -> TrajectorySample:
         raise NotImplementedError
+
+    def _network(self) -> object:
+        """The setting, unless the agent reads `auto` as more than a choice of trunk."""
+        return self.settings.network
+
+    def _parts(self) -> Parts:
+        raise NotImplementedError
+
+    def _inferable(self) -> dict[str, float]:
+        """The number in use for each setting whose default depends on the task."""
+        raise NotImplementedError
+
+    def _estimator(self) -> Estimator:
+        raise UsageError(f"{self.name} has no optimistic or pessimistic values, as it draws whole models. Use VOQL.")
 
     def _greedy_policy(self) -> Decide:
         """A frozen rule, which later learning leaves alone."""

@@ -61,6 +61,9 @@ class Agent(Protocol):
     def policy(self) -> Policy:
         """The best guess as it stands now, for one episode. Using it never changes the agent."""
 
+    def describe(self) -> dict[str, Any]:
+        """The parts in use, and all that is inferred. A run does without it, and then says nothing of the agent."""
+
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
 

@@ -1,6 +1,6 @@
 """The settings that all agents have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from neural_voql.settings import Settings, setting
 
@@ -17,3 +17,7 @@ class AgentSettings(Settings):
     capacity: int = setting(500_000, "transitions stored; the oldest then make room", low=256, high=10**8)
     storage: float = setting(3.0, "GiB of stored observations; the oldest then make room", high=1024, exclusive="low")
     memories: int = setting(8192, "the most memories that mcnn and transformer keep", low=1)
+
+    def given(self) -> list[str]:
+        """The names of the settings that differ from their defaults."""
+        return [spec.name for spec in fields(self) if getattr(self, spec.name) != spec.default]

@@ -12,6 +12,7 @@ if Path(__file__).with_name("envs").is_file():  # A clone without symlinks has t
 from neural_voql import envs
 
 if TYPE_CHECKING:
+    from neural_voql.agents.action_values import QValues
     from neural_voql.agents.psrl.agent import PSRL
     from neural_voql.agents.voql.agent import VOQL
     from neural_voql.agents.voql.episodic.agent import FLSVI, LSVIUCB
@@ -32,6 +33,7 @@ _HOMES = {
     "FLSVI": "agents.voql.episodic.agent",
     "LSVIUCB": "agents.voql.episodic.agent",
     "PSRL": "agents.psrl.agent",
+    "QValues": "agents.action_values",
     "VOQL": "agents.voql.agent",
     "check_bonus": "conformance",
     "check_network": "conformance",
@@ -55,6 +57,7 @@ __all__ = [
     "VOQL",
     "Evaluation",
     "Moment",
+    "QValues",
     "UsageError",
     "check_bonus",
     "check_network",

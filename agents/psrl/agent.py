@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from neural_voql.agents.base import BaseAgent, Decide, OpenEpisode, TrajectorySample
+from neural_voql.agents.description import Parts
 from neural_voql.agents.psrl.continuous import ContinuousWorld
 from neural_voql.agents.psrl.finite import FiniteWorld
 from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
@@ -12,6 +13,7 @@ from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.bonuses import NoBonus
 from neural_voql.devices import working_on
 from neural_voql.errors import UsageError
+from neural_voql.networks import mlp
 from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task
 from neural_voql.spaces.limits import PLANNED_CHOICES, require_within
@@ -65,6 +67,15 @@ class PSRL(BaseAgent[PSRLEpisode]):
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
         return self.world.curves | self._returns | {"posterior/draws": self.draws}
+
+    def _parts(self) -> Parts:
+        spec = self.preprocessor.action_spec
+        enumerable = len(spec.sizes) == 1 and not spec.continuous_dims
+        pairs = len(self.replay.counts.pairs) * self.is_finite if enumerable else None
+        return Parts(self._network(), mlp, self.settings.bonus, "enumeration" if enumerable else "by dimension", pairs)
+
+    def _inferable(self) -> dict[str, float]:
+        return {"discount": self.discount}
 
     def _trajectory(self, most: int) -> TrajectorySample:
         numbers, slots, actions = self.replay.spaced(most)

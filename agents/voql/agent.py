@@ -9,10 +9,10 @@ from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import F1, F2
 from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
-from neural_voql.spaces import Env, Preprocessor, Task
+from neural_voql.spaces import Actions, Env, Preprocessor, Task
 
 _SWITCH_MEMORY = 1000
-_LEVELS = 5  # The paper's form has no actor, so it cuts a continuous dimension into levels.
+LEVELS = 5  # The paper's form has no actor, so it cuts a continuous dimension into levels.
 
 
 class VOQLEpisode(OpenEpisode):
@@ -44,18 +44,22 @@ class VOQL(BaseAgent[E]):
     def __init__(self, env: Env | Task, **settings: Any) -> None:
         self.settings = self.Settings.from_mapping(settings)
         stepwise = self.settings.horizon or self.Settings is not VOQLSettings
-        super().__init__(env, self.settings, self.settings.bins or (_LEVELS if stepwise else 0))
+        super().__init__(env, self.settings, self.settings.bins or (LEVELS if stepwise else 0))
         self.horizon = self.settings.horizon
         if self.Settings is not VOQLSettings and not self.horizon:  # A preset has only the episodic form.
             if not self.task.time_limit:
                 raise UsageError(f"{self.name} needs a horizon, and this environment has no time limit. Set horizon.")
             self.horizon = self.Settings(horizon=self.task.time_limit).horizon
-        self.settings.require_sense(self.horizon)
+        self.settings.require_sense(self.idle_settings(), settings)
         self.switched_share = 0.0
 
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
         raise NotImplementedError
+
+    def idle_settings(self) -> dict[str, str]:
+        continuous = bool(Actions(self.task.action_space).action_spec.continuous_dims)
+        return super().idle_settings() | self.settings.idle(self.horizon, self._network(), continuous)
 
     def _guide(self, episode: E, peaks: Sequence[float], threshold: float) -> int:
         """Eq. 9: f₁ until it falls too far below f₂, and f₂ from then on. `peaks` are a state's values."""

@@ -12,7 +12,7 @@ from neural_voql.agents.voql.equations import SECOND_RADIUS, optimistic, weight
 from neural_voql.agents.voql.values import F1, MEAN, as_fits, with_bonuses
 from neural_voql.bonuses import Bonus, is_differentiable
 from neural_voql.devices import Array, to_device, to_numpy
-from neural_voql.regression import Oracle
+from neural_voql.regression import Oracle, Predictor
 from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import ActionSpec, Points
 from neural_voql.state import Stateful
@@ -50,9 +50,9 @@ class QFunction(Stateful):
     def __call__(self, inputs: Points) -> Values[Tensor]:
         return self._values(self.oracle.predict(inputs), self.bonus.width(inputs))
 
-    def on_host(self, inputs: Points) -> Values[np.ndarray]:
-        """For acting. So few numbers are quicker as arrays."""
-        return self._values(to_numpy(self.oracle.predict(inputs)), to_numpy(self.bonus.width(inputs)))
+    def on_host(self, inputs: Points, predict: Predictor | None = None) -> Values[np.ndarray]:
+        """For acting. So few numbers are quicker as arrays. `predict` stands in for the latest fit."""
+        return self._values(to_numpy((predict or self.oracle.predict)(inputs)), to_numpy(self.bonus.width(inputs)))
 
     def objectives(self, inputs: Points) -> Tensor:
         """Of the shape (inputs, `OBJECTIVES`, columns), and differentiable in the inputs."""

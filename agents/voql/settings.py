@@ -1,15 +1,21 @@
 """VOQL's settings."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 from neural_voql.agents.settings import AgentSettings
 from neural_voql.errors import UsageError, unknown
 from neural_voql.settings import FloatOrAuto, setting
 
 _STATIONARY = ("discount", "dither", "hold", "warmup", "refit_every", "trace", "prize", "reward_scale")
-_NEURAL = ("trunk", "memories", "trace", "prize", "updates", "batch_size", "learning_rate", "weight_decay")
+_GRADIENTS = ("updates", "batch_size", "learning_rate", "weight_decay")
 _EPISODIC = ("constants", "episodes", "delta", "return_bound", "action_features")
-_FORMER_TRACES = 0.85, 0.9, 0.95  # A config.toml lists every setting, so an older one has one of these defaults.
+_FORMER_DEFAULTS: dict[str, list[float]] = {
+    "discount": [0.99],
+    "dither": [0.05],
+    "bins": [5],
+    "trace": [0.85, 0.9, 0.95],
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,23 +44,44 @@ class VOQLSettings(AgentSettings):
     return_bound: float = setting(0.0, "with a horizon: the largest size of a return; 0 starts at 1 and lets it grow")
     action_features: bool = setting(False, "with a horizon and linear: row a of an observation is action a's features")
 
-    def require_sense(self, horizon: int) -> None:
-        """Refuse a setting that the chosen form would ignore."""
-        defaults = {spec.name: [spec.default] for spec in fields(self)}
-        defaults["trace"] += _FORMER_TRACES
-        for name in _STATIONARY if horizon else _EPISODIC:
-            if getattr(self, name) not in defaults[name]:
-                raise UsageError(f"The setting {name} has no effect {'with' if horizon else 'without'} a horizon.")
-        if self.network == "table":
-            for name in (*_NEURAL, *["bonus"] * (self.bonus != "none")):
-                if getattr(self, name) not in defaults[name]:
-                    raise UsageError(f"The setting {name} has no effect on a table. Drop it, or use the network auto.")
+    def idle(self, horizon: int, network: object, continuous: bool) -> dict[str, str]:
+        """Each setting that can have no effect, with the cause, in words that follow "has no effect".
+
+        `network` is the one in use, and `continuous` says whether the action space has such a dimension.
+        """
+        stationary, no_bonus = not horizon, self.bonus == "none"
+        other_bonus = [] if no_bonus else ["bonus"]  # To have none is always a choice.
+        rules = [
+            (horizon, _STATIONARY, "with a horizon"),
+            (stationary, _EPISODIC, "without a horizon"),
+            (self.constants == "practical", ["episodes", "delta"], "unless constants='theory'; the budget is steps"),
+            (stationary and network == "table", ["trunk", "trace", "prize", *_GRADIENTS, *other_bonus], "on a table"),
+            (horizon and network == "linear", _GRADIENTS, "on the linear class, which a horizon solves exactly"),
+            (not continuous, ["bins"], "without a continuous action"),
+            (no_bonus, ["optimism", "prize", *["switch"] * stationary], "without a bonus"),
+            (stationary and not self.optimism, ["prize", "switch", *other_bonus], "at an optimism of 0"),
+            (self.discount == 0, ["trace"], "at a discount of 0"),
+        ]
+        return {name: cause for applies, names, cause in reversed(rules) if applies for name in names}
+
+    def require_sense(self, idle: Mapping[str, str], named: Collection[str]) -> None:
+        """Refuse a setting that is given although it is `idle`. `named` are the keywords that these came from.
+
+        What earlier releases accepted by their manual is let through, for `describe` to name: a config.toml, which
+        lists the settings of both forms, a former default, and `memories` for the table that `auto` had.
+        """
         if self.bins == 1:
             raise UsageError("One level leaves no choice. Set bins to 2 or more, or to 0 for continuous actions.")
         if self.constants not in ("practical", "theory"):
             raise unknown("constants", self.constants, ("practical", "theory"))
-        if self.constants == "practical" and (self.episodes or self.delta):
-            raise UsageError("The settings episodes and delta are for constants='theory'. The budget is steps.")
+        is_config = {"discount", *_EPISODIC} <= set(named)
+        for name in self.given():
+            former = getattr(self, name) in _FORMER_DEFAULTS.get(name, ()) or (name, self.network) == (
+                "memories",
+                "auto",
+            )
+            if name in idle and not (is_config or former):
+                raise UsageError(f"The setting {name} has no effect {idle[name]}.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from neural_voql.agents.action_values import Estimator
 from neural_voql.agents.base import Decide, TrajectorySample
+from neural_voql.agents.description import Parts
 from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
 from neural_voql.agents.voql.curves import curves
+from neural_voql.agents.voql.estimator import StationaryEstimator
 from neural_voql.agents.voql.parts import make_learner
 from neural_voql.agents.voql.policy import GreedyPolicy
 from neural_voql.agents.voql.values import MEAN
+from neural_voql.classes import default_trunk
 from neural_voql.devices import to_device, to_numpy, working_on
 from neural_voql.maximisers import Candidates
 from neural_voql.regression import at
@@ -38,6 +42,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         super().__init__(env, **settings)
         with working_on(self.device):
             self.learner = make_learner(self.preprocessor, self.settings, self.rng)
+        self._estimators: dict[Decide | None, Estimator] = {}
 
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
@@ -46,11 +51,6 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
             return {}
         return curves(learner) | self._switching(self._threshold(bool(table and len(table.estimates))))
 
-    def resolved_settings(self) -> dict[str, Any]:
-        """With the present number wherever `auto` stands for one."""
-        dither = _DITHER if self.settings.dither == "auto" else self.settings.dither
-        return vars(self.settings) | self.learner.calibration.inferred() | {"dither": dither}
-
     def catch_up(self) -> None:
         learner = self.learner
         spread = len(self.lanes) > 1  # Short refits fit into the environments' steps, and a long one would not.
@@ -58,6 +58,22 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
             with working_on(self.device):
                 learner.refit(spread)
             self._best = None
+
+    def _parts(self) -> Parts:
+        learner, network, table = self.learner, self.settings.network, self.learner.table
+        bonus = "none" if self.settings.bonus == "none" else "counts" if network == "table" else self.settings.bonus
+        maximiser, pairs = type(learner.maximiser).__name__.lower(), len(table.estimates) if table else None
+        return Parts(network, default_trunk(self.preprocessor.obs_spec), bonus, maximiser, pairs)
+
+    def _inferable(self) -> dict[str, float]:
+        return self.learner.calibration.inferred() | {"dither": self._usual_dither()}
+
+    def _estimator(self) -> Estimator:
+        """Solving a table takes time, so one is kept for as long as the policy is."""
+        self.policy()
+        if self._best not in self._estimators:
+            self._estimators = {self._best: StationaryEstimator(self.learner)}
+        return self._estimators[self._best]
 
     def _trajectory(self, most: int) -> TrajectorySample:
         replay, action_spec = self.learner.replay, self.preprocessor.action_spec
@@ -113,11 +129,14 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         learner, table = self.learner, self.learner.table
         if not learner.schedule.fitted_at:
             return 1.0
+        if self.settings.dither == "auto" and table and table.explores and table.knows(slot):
+            return 0.0
+        return self._usual_dither()
+
+    def _usual_dither(self) -> float:
         if self.settings.dither != "auto":
             return self.settings.dither
-        if table and table.explores and table.knows(slot):
-            return 0.0
-        return _DITHER * min(max(_DITHER_ROWS / learner.replay.added, _LEAST_DITHER), 1)
+        return _DITHER * min(max(_DITHER_ROWS / max(self.learner.replay.added, 1), _LEAST_DITHER), 1)
 
     def _threshold(self, tabled: bool) -> float:
         """u, for the estimates of the table or for those of the network."""

@@ -7,6 +7,7 @@ import numpy as np
 from neural_voql.agents.voql.calibration import Calibration
 from neural_voql.agents.voql.counted import CountedModel
 from neural_voql.agents.voql.equations import SECOND_RADIUS, radius_growth
+from neural_voql.agents.voql.horizon import Horizon
 from neural_voql.agents.voql.values import ESTIMATES, F1, F2, MEAN, with_bonuses
 from neural_voql.devices import to_numpy
 from neural_voql.errors import UsageError
@@ -16,6 +17,7 @@ from neural_voql.spaces import masked
 from neural_voql.state import Stateful
 
 _SWEEPS, _POLICY_SWEEPS = 14, 50
+_MOST_SWEEPS = 500
 _REFRESHED = 128  # Besides the new states, this many others catch up with the network at each refit.
 _PRIOR, _NOISE_PRIOR, _FLOOR, _RADIUS = 10.0, 30.0, 1e-4, 2.0
 _CAUTION = 2.0  # An untried action is worth what the network says, less this many of its errors.
@@ -45,6 +47,8 @@ class ValueTable(Stateful):
         """How far the network misjudges the differences between actions, and how far it overrates them."""
         self.gap = 0.0
         """The mean of f₂ − f₁."""
+        self.b1 = np.zeros(0)
+        """Of each pair, as last solved."""
 
     @property
     def repeats(self) -> float:
@@ -105,6 +109,15 @@ class ValueTable(Stateful):
         best[model.states[wins]] = model.columns[wins]
         return best
 
+    def settled(self, network: Predictor) -> "ValueTable":
+        """A copy with `network` as the prior, and the mean's discount for all four estimates, so that they compare."""
+        table, slots, horizon = copy.copy(self), len(self.replay.observations), self.calibration.horizon
+        table.calibration = copy.copy(self.calibration)
+        table.calibration.horizon = Horizon(horizon.discount)
+        table._ask(network, np.arange(slots))
+        table._solve(CountedModel(self.counts, slots), min(round(5 * horizon.steps), _MOST_SWEEPS))
+        return table
+
     def _ask(self, network: Predictor, slots: np.ndarray) -> np.ndarray:
         """Renew the network's values at these ascending slots, and return the best untried column of each."""
         replay, pairs, best = self.replay, self.counts.pairs, []
@@ -157,7 +170,7 @@ class ValueTable(Stateful):
                 b1, b2 = self._bonuses(model, variances, prior)
             fits -= (contrasts * self.prior_visits / (model.visits + self.prior_visits))[:, None]
             estimates = with_bonuses(fits, b1, b2, *limits)
-        self.estimates = estimates
+        self.estimates, self.b1 = estimates, b1
         return peaks
 
     def _bonuses(self, model: CountedModel, variances: np.ndarray, prior: float) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ import torch
 
 from neural_voql.cli.hints import command
 from neural_voql.errors import UsageError
+from neural_voql.runs import announcements
 from neural_voql.runs.config import Config
 from neural_voql.runs.evaluation import evaluate
 from neural_voql.runs.evaluator import cut_after
@@ -42,6 +43,8 @@ def train_and_tell(loop: Loop, config: Config, folder: RunFolder) -> None:
             raise  # The environment's own error, which needs its traceback.
         saved = f"The last checkpoint is whole. Mend that, then: {resume}" if folder.checkpoint.exists() else ""
         raise UsageError(f"Cannot write {place}: {error.strerror}. {saved or 'Choose another folder.'}") from error
+    if inferred := announcements.inferred(loop.agent.describe()):
+        print(inferred)
     if loop.agent.steps < config.run.steps:
         print(f"An evaluation reached the target of {config.run.target:g}.")
     if config.run.eval_episodes:

@@ -1,13 +1,16 @@
 """Measures an agent's policy without changing the agent."""
 
+import inspect
 import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from neural_voql.agents.protocol import Agent
+from neural_voql.agents.protocol import Agent, Policy
+from neural_voql.errors import UsageError
 from neural_voql.runs.episodes import EVALUATION, episode_seed
 from neural_voql.runs.lanes import rollout
 from neural_voql.runs.loop import borrow
@@ -53,8 +56,31 @@ class Evaluation:
         return f"{self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes (mean ± standard deviation){cut}"
 
 
+@dataclass(frozen=True)
+class PlainPolicy:
+    """A function, with what playing asks of an agent. It meets the same episodes as a new agent does."""
+
+    function: Policy
+    task: Task
+    seed_bits: int = 31
+    total_time: float | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            inspect.signature(self.function).bind("observation", "info")
+        except TypeError as error:
+            raise UsageError(
+                f"Expected an agent, or a function of an observation and its info, not {self.function!r}."
+            ) from error
+        except ValueError:  # A compiled function may not tell its signature.
+            pass
+
+    def policy(self) -> Policy:
+        return self.function
+
+
 def evaluate(
-    agent: Agent,
+    agent: Agent | Policy,
     env: Env,
     episodes: int = EvalSettings.episodes,
     *,
@@ -63,12 +89,14 @@ def evaluate(
 ) -> Evaluation:
     """Play so many `episodes` of `agent.policy()` on `env`, which may be a vector.
 
+    In place of an agent, give any function from an observation and its info to an action.
     `seed` decides the episodes' seeds. An episode is cut after `max_steps` if the environment has no time limit.
     """
-    return Evaluation.of(scores(agent, env, EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps)))
+    player: Any = agent if hasattr(agent, "task") else PlainPolicy(agent, Task.of(env))
+    return Evaluation.of(scores(player, env, EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps)))
 
 
-def scores(agent: Agent, env: Env, settings: EvalSettings) -> Iterator[Score]:
+def scores(agent: Agent | PlainPolicy, env: Env, settings: EvalSettings) -> Iterator[Score]:
     """The episodes in order, each played only when it is asked for."""
     agent.task.require_fit(env)
     for first in range(0, settings.episodes, env.num_envs if isinstance(env, VectorEnv) else 1):
@@ -76,7 +104,7 @@ def scores(agent: Agent, env: Env, settings: EvalSettings) -> Iterator[Score]:
         yield from last
 
 
-def play(agent: Agent, env: Env, settings: EvalSettings, first: int) -> Iterator[list[Score]]:
+def play(agent: Agent | PlainPolicy, env: Env, settings: EvalSettings, first: int) -> Iterator[list[Score]]:
     """One episode in each lane, numbered from `first`. Yields them after the reset and after each step.
 
     Only a lane's first episode counts, since counting whichever end first would favour short ones.

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
-from neural_voql.agents import agent_class, default_agent
+from neural_voql.agents import agent_class, chosen_agent
 from neural_voql.errors import UsageError
 from neural_voql.runs.config import Config, run_settings
 from neural_voql.runs.environments import make_envs
 from neural_voql.runs.folder import RunFolder
 from neural_voql.runs.loop import Loop
-from neural_voql.spaces import Task
 
 
 @contextmanager
@@ -18,10 +17,10 @@ def new_run(values: Mapping[str, Any]) -> Iterator[tuple[Loop, Config]]:
     chosen = run_settings(values)
     if not chosen.env:
         raise UsageError("Name an environment, as in: neural-voql train CartPole-v1")
+    config = Config.from_mapping({**values, "agent": chosen_agent(chosen.agent, values)})
+    given = {name: value for name, value in vars(config.agent).items() if name in values}
     with closing(make_envs(chosen)) as env:
-        name = default_agent(Task.of(env).action_space) if chosen.agent == "auto" else chosen.agent
-        config = Config.from_mapping({**values, "agent": name})
-        yield Loop(agent_class(name)(env, **vars(config.agent)), env), config
+        yield Loop(agent_class(config.run.agent)(env, **given), env), config
 
 
 @contextmanager

@@ -15,7 +15,7 @@ WATCHING = ("eval_every", "eval_episodes", "animate", "save_seconds", "threads")
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(Settings):
     env: str = setting("", "a Gymnasium id, or module:Id with the module in the current folder")
-    agent: str = setting("auto", "voql, psrl, lsvi-ucb or f-lsvi; auto takes psrl if actions are continuous")
+    agent: str = setting("auto", "voql, psrl, lsvi-ucb or f-lsvi; auto is voql, unless a setting is only psrl's")
     steps: int = setting(20_000, "environment steps to train for, in total", low=1)
     env_arg: dict[str, Any] = setting({}, "an argument for gymnasium.make")
     wrapper: tuple[str, ...] = setting((), "a function that takes the environment and returns it wrapped")

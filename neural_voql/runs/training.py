@@ -1,6 +1,7 @@
 """`train`: the loop, and whatever consumes it."""
 
 import math
+import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
@@ -13,6 +14,7 @@ import torch
 
 from neural_voql.agents.protocol import Agent
 from neural_voql.errors import UsageError, unknown
+from neural_voql.runs import announcements
 from neural_voql.runs.config import Config
 from neural_voql.runs.environments import Recipe, make_env
 from neural_voql.runs.episodes import Episode
@@ -46,7 +48,8 @@ def train(
     `out` is a new or empty folder, or this agent's own; without it, nothing is written. Evaluations are played on
     `eval_env` if that is given; otherwise on a copy of `env`, or on `env` itself between episodes if it cannot be
     copied. Each of the `callbacks` gets a `Moment` after every step, and stops the run by returning `True`. `progress`
-    shows a bar. The `options` are `target`, `eval_every`, `eval_episodes`, `animate`, `save_seconds` and `threads`.
+    says what the agent chose, and shows a bar. The `options` are `target`, `eval_every`, `eval_episodes`, `animate`,
+    `save_seconds` and `threads`.
     """
     for name in options:
         if name not in _OPTIONS:
@@ -94,6 +97,8 @@ def run(
         if recorder:
             consumers.insert(0, recorder)
         if progress:
+            if hasattr(loop.agent, "describe"):
+                print(announcements.chosen(loop.agent.describe()), file=sys.stderr)
             show, note = stack.enter_context(progress_bar(loop.agent.steps, settings.steps)), RecentReturns()
             consumers.append(lambda now: show(now.steps, note([episode.total_reward for episode in now.episodes])))
         stopped, steps = False, loop.run(settings.steps)

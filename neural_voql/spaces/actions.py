@@ -45,6 +45,21 @@ class Actions:
             return int(self.space.start) + int(action[0])
         return _assembled(self.space, np.split(self.numbers(action), self.ends[:-1]))
 
+    def encode(self, action: Any) -> list[float]:
+        """The inverse of `decode`. A dimension that is cut into levels gets the nearest."""
+        try:
+            row = to_row(self.space, action)
+            nearest = _assembled(self.space, np.split(np.nan_to_num(row).clip(self.low, self.high), self.ends[:-1]))
+            fits = len(row) == len(self.low) and np.allclose(to_row(self.space, nearest), row, equal_nan=True)
+        except (ValueError, TypeError, IndexError, KeyError):
+            fits = False
+        if not fits:
+            raise UsageError(f"{action!r} is not an action of {self.space}.")
+        share = np.nan_to_num(row - self.low) / np.where(self.high > self.low, self.high - self.low, 1)
+        index = np.round(share * (self.counts - 1))[self.discrete].astype(np.int64)
+        columns = [int(np.ravel_multi_index(tuple(index), self.shape))] if self.joint else index + self._starts
+        return [*columns, *(2 * share[~self.discrete] - 1)]
+
     def numbers(self, action: Sequence[float]) -> np.ndarray:
         """The value of each dimension."""
         groups, share = len(self._starts), np.zeros(len(self.counts))

@@ -4,11 +4,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from neural_voql.agents.action_values import Estimator
 from neural_voql.agents.base import Decide, TrajectorySample
-from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
+from neural_voql.agents.description import Parts
+from neural_voql.agents.voql.agent import LEVELS, VOQL, VOQLEpisode
 from neural_voql.agents.voql.episodic.learner import EpisodicLearner
+from neural_voql.agents.voql.episodic.steps import linear_dimension, network_for
+from neural_voql.agents.voql.estimator import shown
+from neural_voql.agents.voql.recipes import recipe
 from neural_voql.agents.voql.settings import FLSVISettings, LSVIUCBSettings, VOQLSettings
 from neural_voql.agents.voql.values import ESTIMATES, TAGS
+from neural_voql.classes import default_trunk
 from neural_voql.devices import working_on
 from neural_voql.errors import UsageError
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task
@@ -41,6 +47,30 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
     def metrics(self) -> dict[str, float]:
         counts = {"fit/refits": self.learner.refits, "scale/return_bound": self.learner.returns.bound}
         return self._curves | counts | self._switching(self._threshold())
+
+    def _network(self) -> object:
+        return network_for(self.settings, linear_dimension(self.preprocessor, self.settings))
+
+    def _parts(self) -> Parts:
+        bonus = "elliptical" if self.settings.bonus == "auto" and self.learner.dimension else self.settings.bonus
+        return Parts(self._network(), default_trunk(self.preprocessor.obs_spec), bonus, "enumeration", None)
+
+    def _inferable(self) -> dict[str, float]:
+        training = recipe(self.settings, self.preprocessor.obs_spec).training
+        return {
+            "horizon": self.horizon,
+            "return_bound": self.learner.returns.bound,
+            "bins": self.settings.bins or LEVELS,
+            "learning_rate": training.learning_rate,
+            "weight_decay": training.weight_decay,
+        }
+
+    def _estimator(self) -> Estimator:
+        def estimate(encoded: EncodedObservation, continuous: np.ndarray) -> np.ndarray:
+            found = self.learner.estimates_at(0, encoded)
+            return shown(found.values, found.b1) * self.learner.returns.bound
+
+        return estimate
 
     def _trajectory(self, most: int) -> TrajectorySample:
         """Repeats are merged as they arrive, so each distinct transition stands at its first time."""

@@ -33,6 +33,8 @@ class Estimates:
     """D under the weights, and under equal ones."""
     values: np.ndarray
     """The best guess, f₁, f₂ and f₋₂; −∞ where the action mask rules an action out."""
+    b1: np.ndarray
+    """Of the shape (points, actions)."""
 
 
 class EpisodicLearner(Stateful):
@@ -100,7 +102,7 @@ class EpisodicLearner(Stateful):
         b1 = self.settings.optimism * (constants.radius1 * widths[:, 0] + luck) + constants.epsilon
         b2 = self.settings.optimism * constants.radius2 * widths[:, 1] + constants.epsilon
         values = with_bonuses(fits[:, :ESTIMATES].astype(np.float64), b1, b2, floor, ceiling=1)
-        return Estimates(fits, widths, masked(values, forbidden))
+        return Estimates(fits, widths, masked(values, forbidden), b1)
 
     def estimates_at(self, h: int, encoded: EncodedObservation) -> Estimates:
         point = Points.of(self.obs_spec.merged(encoded.frames[None]), self.scaler)

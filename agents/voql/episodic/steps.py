@@ -63,6 +63,11 @@ def linear_dimension(preprocessor: Preprocessor, settings: VOQLSettings) -> int:
     return shape[1]
 
 
+def network_for(settings: VOQLSettings, dimension: int) -> object:
+    """The setting, with `auto` decided by the `linear_dimension`."""
+    return "linear" if dimension else "mcnn" if settings.network == "auto" else settings.network
+
+
 def make_step(
     preprocessor: Preprocessor, settings: VOQLSettings, horizon: int, ridge: float, rng: np.random.Generator
 ) -> Step:
@@ -71,7 +76,7 @@ def make_step(
         preprocessor.action_spec.columns,
         linear_dimension(preprocessor, settings),
     )
-    network = "mcnn" if settings.network == "auto" and not dimension else settings.network
+    network = network_for(settings, dimension)
     factory = trunk_factory(network, settings.trunk, default_trunk(obs_spec))
     bonus = make_bonus(settings.bonus, lazy=True)
     lazy = bonus if isinstance(bonus, Sensitivity) and bonus.lazy else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from neural_voql.agents import chosen_agent
 from neural_voql.errors import UsageError
 from neural_voql.imports import UNSTORED
 from neural_voql.runs.arguments import unstorable, without_credentials
@@ -56,7 +57,7 @@ class Job:
         if not (self.folder / FILE).exists():
             return
         stored = Config.of_run(self.folder).to_mapping()
-        wanted = _config(self.values, [stored["agent"]])
+        wanted = _config(self.values, stored["agent"])
         for name in wanted:
             if name not in _MAY_CHANGE and wanted[name] != stored.get(name):
                 old, new = (
@@ -70,8 +71,8 @@ class Job:
 
 
 def checked(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values in their own types. Which agent is "auto" shows only once the environment is built."""
-    config = _config(values, ["voql", "psrl"])
+    """The values in their own types."""
+    config = _config(values)
     for name in unstorable(config["env_arg"]):
         raise UsageError(
             f"Other processes cannot be given the argument {name}. Build it in a wrapper or a constructor."
@@ -119,8 +120,8 @@ def first_seed(values: Mapping[str, Any]) -> int:
     return int(values.get("seed", 0))
 
 
-def _config(values: Mapping[str, Any], automatic: list[str]) -> dict[str, Any]:
-    """All settings, for the first of the `automatic` agents that has them, unless they name one."""
-    agents = automatic if run_settings(values).agent == "auto" else [values["agent"]]
-    agent = next((agent for agent in agents if Config.knows(agent, values)), agents[0])
+def _config(values: Mapping[str, Any], begun_with: str = "auto") -> dict[str, Any]:
+    """All settings. Unless they name an agent, a run keeps the one that it was `begun_with`."""
+    named = run_settings(values).agent
+    agent = chosen_agent(begun_with if named == "auto" else named, values)
     return Config.from_mapping({**values, "agent": agent}).to_mapping()

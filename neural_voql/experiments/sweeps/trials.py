@@ -42,11 +42,15 @@ class Trials:
 
     Its runs are ordinary run folders, named by its settings. So a trial that was broken off, or that failed,
     carries on when the study is next opened. The caller holds the lock of `out`.
+
+    The first trial runs the `defaults`, of which some may be `auto`. The sampler needs numbers, so to it that trial
+    lies at the values that they `start` from.
     """
 
     out: Path
     fixed: dict[str, Any]
-    defaults: dict[str, float]
+    defaults: dict[str, Any]
+    start: dict[str, float]
     ranges: dict[str, tuple[float, float]]
     seeds: range
 
@@ -66,11 +70,11 @@ class Trials:
         study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
         self._require_same_question()
         if not study.trials:
-            study.enqueue_trial(self.defaults)
+            study.enqueue_trial(self.start, user_attrs={"defaults": True})
         for trial in self._latest():
             if trial.state == self.states.RUNNING or "failure" in trial.user_attrs:
                 params = trial.system_attrs.get("fixed_params", trial.params)
-                study.enqueue_trial(params, user_attrs={"retry_of": trial.number})
+                study.enqueue_trial(params, user_attrs={"retry_of": trial.number, "defaults": _is_default(trial)})
         for broken in study.get_trials(states=[self.states.RUNNING]):
             study.tell(broken.number, state=self.states.FAIL)
 
@@ -87,7 +91,11 @@ class Trials:
             raise UsageError(f"Every trial failed. The same command tries them again. The first: {self.failures()[0]}")
         return self.study.best_trial
 
-    def jobs(self, place: str, params: Mapping[str, float], seeds: range) -> list[Job]:
+    def settings(self, trial: Any) -> dict[str, Any]:
+        """The searched ones that it runs with."""
+        return self.defaults if _is_default(trial) else trial.params
+
+    def jobs(self, place: str, params: Mapping[str, Any], seeds: range) -> list[Job]:
         name = "defaults" if params == self.defaults else hashlib.sha256(_text(params).encode()).hexdigest()[:8]
         return seeded(self.out / place / name, {**self.fixed, **params, "animate": False}, seeds)
 
@@ -95,7 +103,7 @@ class Trials:
         kinds = {int: self.optuna.distributions.IntDistribution, float: self.optuna.distributions.FloatDistribution}
         trial = self.study.ask({name: kinds[type(ends[0])](*ends, log=True) for name, ends in self.ranges.items()})
         returns: list[float] = []
-        for job in self.jobs("trials", trial.params, self.seeds):
+        for job in self.jobs("trials", self.settings(trial), self.seeds):
             earlier = len(returns)
             if not job.finished:
                 with closing(working(job)) as task:
@@ -147,6 +155,10 @@ class Trials:
                     f"The study in {self.out} was begun with another {name}. Give the same, or another folder."
                 )
         self.study.set_user_attr("question", question)
+
+
+def _is_default(trial: Any) -> bool:
+    return trial.user_attrs.get("defaults", False)
 
 
 def _text(values: Mapping[str, Any]) -> str:

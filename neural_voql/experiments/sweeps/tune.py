@@ -9,6 +9,7 @@ from typing import Any
 
 import tomli_w
 
+from neural_voql.agents.base import BaseAgent
 from neural_voql.agents.voql.stationary import StationaryVOQL
 from neural_voql.errors import UsageError
 from neural_voql.experiments.reports.statistics import chance_of_beating
@@ -26,8 +27,8 @@ from neural_voql.runs.progress import progress_bar
 @dataclass(frozen=True)
 class Tuning:
     config: Path
-    settings: dict[str, float]
-    """Those of the winner that were searched."""
+    settings: dict[str, Any]
+    """Those of the winner that were searched: numbers, or `auto` where the defaults won with that."""
     trials: int
     pruned: int
     failed: list[str]
@@ -38,13 +39,14 @@ class Tuning:
 
     def __str__(self) -> str:
         fresh = f"{len(self.scores)} fresh seeds" if len(self.scores) > 1 else "one fresh seed"
-        found = (
-            f"The winner: {', '.join(f'{name} = {value:.3g}' for name, value in self.settings.items())}.\n"
-            f"On {fresh} it scores {fmean(self.scores):.4g}, and the defaults "
-            f"{fmean(self.default_scores):.4g}. {self._verdict()}"
-        )
         if self.is_default:
             found = f"The defaults won. On {fresh} they score {fmean(self.scores):.4g}."
+        else:
+            found = (
+                f"The winner: {', '.join(f'{name} = {value:.3g}' for name, value in self.settings.items())}.\n"
+                f"On {fresh} it scores {fmean(self.scores):.4g}, and the defaults "
+                f"{fmean(self.default_scores):.4g}. {self._verdict()}"
+            )
         failures = (f"Failed: {failure}" for failure in self.failed)
         return "\n".join([f"{self.trials} trials, {self.pruned} of them pruned.", *failures, found])
 
@@ -67,19 +69,20 @@ def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **s
     chosen, values = TuneSettings.split(settings)
     fixed, folder = checked(values | {"env": env}), Path(out or f"runs/tune-{slug(env)}").expanduser()
     with new_run(fixed) as (loop, config):
-        form, usual = "psrl" if config.run.agent == "psrl" else "episodic", vars(config.agent)
-        if isinstance(loop.agent, StationaryVOQL):
-            form, usual = "stationary", loop.agent.resolved_settings()
+        agent, usual = loop.agent, vars(config.agent)
+        assert isinstance(agent, BaseAgent)
+        form = "stationary" if isinstance(agent, StationaryVOQL) else "psrl" if agent.name == "psrl" else "episodic"
+        numbers, idle = usual | agent.describe(), agent.idle_settings()
     if config.run.target < math.inf or not config.run.eval_episodes:
         raise UsageError("Trials are scored on whole evaluation curves. Set no target, and eval_episodes above 0.")
-    ranges = {name: ends for name, ends in RANGES[form].items() if name not in fixed}
+    ranges = {name: ends for name, ends in RANGES[form].items() if name not in fixed and name not in idle}
     if not ranges:
-        raise UsageError(f"All that tune would search is given already: {', '.join(RANGES[form])}. Leave one out.")
+        raise UsageError(f"All that tune would search is given already, or has no effect: {', '.join(RANGES[form])}.")
     fixed, defaults = fixed | {"agent": config.run.agent}, {name: usual[name] for name in ranges}
     seeds = range(first_seed(fixed), first_seed(fixed) + chosen.seeds)
     try:
         with locked(folder):
-            trials = Trials(folder, fixed, defaults, ranges, seeds)
+            trials = Trials(folder, fixed, defaults, {name: numbers[name] for name in ranges}, ranges, seeds)
             _search(trials, chosen, progress)
             return _checked_winner(trials, range(seeds.stop, seeds.stop + chosen.fresh_seeds), chosen.jobs, progress)
     except OSError as error:
@@ -98,7 +101,7 @@ def _search(trials: Trials, chosen: TuneSettings, progress: bool) -> None:
 
 
 def _checked_winner(trials: Trials, fresh: range, wanted: int, progress: bool) -> Tuning:
-    best, config = trials.winner().params, trials.out / "best.toml"
+    best, config = trials.settings(trials.winner()), trials.out / "best.toml"
     write_output(config, tomli_w.dumps(trials.fixed | best).encode())
     winner, default = (trials.jobs("checks", params, fresh) for params in (best, trials.defaults))
     jobs = winner if best == trials.defaults else winner + default

@@ -13,7 +13,15 @@ from referee import Referee
 import neural_voql as nv
 
 CHANGES = {
-    "VOQL": [{"trace": 0}, {"dither": 0}, {"hold": 1}, {"optimism": 0}, {"switch": 10**9}, {"weight_decay": 0}],
+    "VOQL": [
+        {"trace": 0},
+        {"dither": 0},
+        {"discount": 0.99},
+        {"prize": 0},
+        {"optimism": 0},
+        {"switch": 10**9},
+        {"weight_decay": 0},
+    ],
     "PSRL": [{"redraw": False}, {"prize": 1}, {"doubt": 0}, {"effort": 0.25}, {"weight_decay": 0}],
 }
 GOALS = {"VOQL": benchmark.GOALS, "PSRL": posterior.GOALS}

@@ -16,6 +16,7 @@ from neural_voql.runs.checkpoint import read
 RUNS = (
     "CartPole-v1 --steps 800 --num-envs 3 --no-asynchronous",
     "Pendulum-v1 --steps 260 --effort 0.05",
+    "Pendulum-v1 --steps 500",
     "LunarLander-v3 --steps 800",
     "Blackjack-v1 --steps 800 --history 2",
     "FrozenLake-v1 --steps 800 --agent psrl",

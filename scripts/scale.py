@@ -1,14 +1,13 @@
 """Long runs and pixels: the cost of a step, peak memory, and MinAtar's scores. docs/speed.md has the method."""
 
 import argparse
-import resource
 import tempfile
 import time
 from collections.abc import Iterator
 
 import gymnasium as gym
 import numpy as np
-from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table
+from harness import Record, arguments, every, median, number, peak_megabytes, publish, run_all, seeds, select, table
 
 import neural_voql as nv
 from neural_voql.runs.environments import make_env
@@ -43,7 +42,7 @@ def measure(task: str, steps: int, agent: str, settings: Record, seed: int) -> R
         nv.train(learner, env, steps, folder, callbacks=mark, eval_episodes=0)
     return {
         "ms": (np.diff(marks) * 10_000 / steps).tolist(),
-        "MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "MB": peak_megabytes(),
         "return": nv.evaluate(learner, env, 100 if task.startswith("MinAtar") else 10, max_steps=2000).mean,
     }
 

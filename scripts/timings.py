@@ -137,8 +137,8 @@ def updating(task: str, device: str, count: int) -> Record:
     def work() -> None:
         with working_on(agent.device):
             for _ in range(count):
-                agent.learner.update()
-            agent.learner.oracle.network.require_finite()  # Waits for the device.
+                agent.learner.update(agent.learner.sample())
+            agent.learner.q.oracle.network.require_finite()  # Waits for the device.
 
     whole = min(seconds(work) for _ in range(3))
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:

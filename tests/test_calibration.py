@@ -3,99 +3,157 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from toys import QUICK, Anything, Sign
 
 import neural_voql as nv
-from neural_voql.agents.voql.calibration import typical_size
-from neural_voql.agents.voql.values import MEAN
+from neural_voql.agents.voql import horizon, overfitting
+from neural_voql.agents.voql.horizon import Horizon
+from neural_voql.agents.voql.overfitting import Overfitting
+from neural_voql.agents.voql.recipes import PICTURES, VECTORS
+from neural_voql.agents.voql.rewards import RewardScale
 
 
-def test_typical_size_ignores_zeros_and_outliers():
-    assert typical_size(np.array([0, 0, 0, 0, -1, 2, 100.0])) == 2
-    assert typical_size(np.zeros(3)) == 0
+def measured(rewards, ends=(), weights=1.0, unit=None):
+    """At a horizon of 10. `ends` are the steps that terminate."""
+    scale, rewards = RewardScale(unit), np.array(rewards, float)
+    terminated = np.isin(np.arange(len(rewards)), ends)
+    for reward, ended in zip(rewards, terminated.tolist(), strict=True):
+        scale.note(reward, ended, 10)
+    scale.measure(rewards, terminated, np.broadcast_to(weights, rewards.shape), 10, len(rewards))
+    return scale
 
 
-@pytest.mark.parametrize(
-    ("task", "finite", "sparse", "holds"),
-    [
-        ("CartPole-v1", False, False, False),
-        ("MountainCar-v0", False, False, True),
-        ("CliffWalking-v1", True, False, False),
-        ("neural_voql/DeepSea-v0", True, True, False),
-        ("neural_voql/CartpoleSwingup-v0", False, True, True),
-    ],
-)
-def test_kinds_of_task(task, finite, sparse, holds):
-    env = gym.make(task)
-    agent = nv.VOQL(env, updates=1)
-    nv.train(agent, env, 256)
-    found = agent.learner.calibration
-    assert (found.finite, found.sparse, found.hold > 1) == (finite, sparse, holds)
+def test_the_unit_is_the_mean_distance_from_the_usual_reward():
+    scale = measured([1, 2, 2, 2, 8])
+    assert (scale.centre, scale.median, scale.unit, scale.span) == (3, 2, 7 / 5, (-2, 5))
+    assert measured([1, 2, 2, 2, 8], weights=[1, 1, 1, 1, 0]).unit == 1 / 4
+    assert measured([1, 2, 2, 2, 8], unit=9).unit == 9
+    assert measured([4, 4, 4]).unit == 1
 
 
-@pytest.mark.parametrize(("shape", "decay"), [((25,), 0.01), ((5, 5), 0.03)])
-def test_auto_depends_on_the_observation_and_a_given_number_does_not(shape, decay):
-    env = Anything(gym.spaces.Box(0, 9, shape, np.uint8), gym.spaces.Discrete(2))
-    agent = nv.VOQL(env, learning_rate="1e-3", weight_decay="Auto", trace=0, batch_size=32)
-    training, resolved = agent.learner.oracle.network.training, agent.resolved_settings()
-    assert (training.learning_rate, training.weight_decay, training.batch_size) == (1e-3, decay, 32)
-    assert (resolved["learning_rate"], resolved["weight_decay"], resolved["trace"]) == (1e-3, decay, 0)
+def test_a_termination_counts_as_a_horizon_of_zeros():
+    scale = measured([-1, -1, -1, -1], ends=[3])
+    assert (scale.centre, scale.unit) == pytest.approx((-4 / 13, 9 / 4))
+    assert scale.span == pytest.approx((-9 / 13, 4 / 13))
+
+
+@pytest.mark.parametrize("offset", [-1, 1000])
+def test_without_terminations_an_offset_moves_only_the_centre(offset):
+    rewards = np.random.default_rng(0).exponential(size=50)
+    plain, shifted = measured(rewards), measured(rewards + offset)
+    assert (shifted.centre - offset, shifted.unit, *shifted.span) == pytest.approx(
+        (plain.centre, plain.unit, *plain.span)
+    )
+
+
+def test_the_units_are_measured_again_after_more_rows_or_one_large_reward():
+    scale = measured([0] * 99 + [1])
+    assert not scale.is_stale(101) and scale.is_stale(200)
+    scale.note(0, False, 10)
+    assert not scale.is_stale(101)
+    scale.note(1, False, 10)
+    assert scale.is_stale(102)
+
+
+def test_the_slowest_quantity_sets_the_horizon_up_to_the_time_limit():
+    found, times = Horizon(None), horizon._MIXING_TIMES
+    assert found.steps == pytest.approx(horizon._LONGEST)
+    found.observations, found.variance, found.change = 0.0, 1.0, 2.0
+    assert found.steps == pytest.approx(times)
+    for name, value, mixing_time in [("observations", 0.5, 2), ("change", 0.5, 4), ("table", 0.8, 5)]:
+        setattr(found, name, value)
+        assert (found.steps, found.discount) == pytest.approx((times * mixing_time, 1 - 1 / (times * mixing_time)))
+    found.time_limit = 4
+    assert found.discount == 0.75
+
+
+def test_a_given_discount_is_kept():
+    given = Horizon(0.999)
+    given.observations, given.variance, given.change, given.time_limit = 0.0, 1.0, 2.0, 4
+    assert (given.discount, given.steps, given.longest) == pytest.approx((0.999, 1000, 1000))
+
+
+def test_the_persistence_of_values_leaves_terminations_out():
+    """The variance is 4, and the changes that count are 2 and 0."""
+    found = Horizon(None)
+    found.follow(torch.tensor([0.0, 2, 4]), torch.tensor([2.0, 2, 99]), torch.tensor([True, True, False]))
+    assert found.values == pytest.approx(1 - 2 / 8)
 
 
 class Drift(gym.Env):
-    """Forty values that move slowly. But the first is a flag, which each step flips with the chance `cue`."""
+    """The first value has the autocorrelation `memory`, and the second none. The action changes nothing."""
 
-    observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (40,), np.float64), gym.spaces.Discrete(2)
+    observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64), gym.spaces.Discrete(2)
 
-    def __init__(self, cue=0.0, reward=1.0):
-        self.cue, self.reward, self.time, self.flag = cue, reward, 0, False
+    def __init__(self, memory):
+        self.memory, self.x = memory, np.zeros(2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        return self.step(0)[0], {}
+        return self.x, {}
 
     def step(self, action):
-        self.time += 1
-        values = np.sin(self.time * np.linspace(0.02, 0.05, 40))
-        values[0] = self.flag = self.flag ^ (self.np_random.random() < self.cue)
-        return values, self.reward, False, False, {}
+        self.x = self.x * [self.memory, 0] + self.np_random.normal(size=2)
+        return self.x, self.x[1], False, False, {}
 
 
-@pytest.mark.parametrize(("cue", "reward", "hold"), [(0.02, 1, 2), (0.2, 1, 1), (0.5, 1, 1), (0.02, 0, 6), (0.2, 0, 1)])
-def test_one_value_that_often_jumps_rules_out_holding(cue, reward, hold):
-    env = Drift(cue, reward)
-    agent = nv.VOQL(env, updates=1)
-    nv.train(agent, env, 256)
-    assert agent.learner.calibration.hold == hold
+@pytest.mark.parametrize("memory", [0, 0.5, 0.9])
+def test_the_persistence_of_observations_is_that_of_the_slowest_value(memory):
+    env = Drift(memory)
+    agent = nv.VOQL(env, warmup=2000, updates=1)
+    nv.train(agent, env, 2000)
+    assert agent.learner.calibration.horizon.observations == pytest.approx(memory, abs=0.05)
 
 
-def test_single_and_held_steps_are_each_discounted_by_their_length():
-    """The warm-up's states come to be worth 1 / (1 − 0.8), and later ones 2 / (1 − 0.8²)."""
-    env = Drift()
-    agent = nv.VOQL(env, discount=0.8, weighted=False)
-    nv.train(agent, env, 800)
-    rows, _, backup = agent.learner.update()
-    steps, targets = agent.learner.replay.rows["steps"][rows], backup.regression.targets[:, MEAN].numpy()
-    assert [np.median(targets[steps == length]) for length in (1, 2)] == pytest.approx([5, 5.56], abs=0.1)
+def test_overfitting_follows_new_and_old_rows_apart():
+    """The targets are 2 ± 2 under equal weights. Their errors are 3 where new, and 1 where old."""
+    found, targets, new = Overfitting(), np.array([0.0, 4, 0, 4]), np.array([True, True, False, False])
+    for _ in range(3000):
+        found.follow(targets, targets + np.array([3, -3, 1, -1]), np.full(4, -0.5), np.ones(4), new)
+    assert (found.new, found.old, found.one_step, found.spread) == pytest.approx((3, 1, 0.5, 2), rel=1e-3)
 
 
-def test_a_held_action_is_one_transition_that_ends_with_the_episode():
-    agent, actions = nv.VOQL(Sign(), hold=3), []
-    for step in range(1, 8):
-        actions.append(agent.act(np.full(3, step - 1.0)))
-        agent.observe(np.full(3, float(step)), step, step == 7, False)
-    rows = agent.learner.replay.rows
-    assert (agent.steps, agent.episodes) == (7, 1)
-    assert actions == np.repeat(rows["action"], [3, 3, 1]).tolist()
-    assert (rows["reward"].tolist(), rows["steps"].tolist()) == ([6, 15, 7], [3, 3, 1])
-    assert agent.learner.replay.points(rows["after"]).raw[:, 0].tolist() == [3, 6, 7]
-    assert (rows["gap"].tolist(), rows["continues"].tolist()) == ([0, 1, 1], [True, True, False])
+@pytest.mark.parametrize(
+    ("new", "old", "one_step", "share"),
+    [(0.5, 0.3, 1, 0.04 / 4), (0.5, 0.3, 0, 0), (0.3, 0.5, 1, 0), (0.3, 0.1, 9, 0.02)],
+)
+def test_weight_decay_needs_both_a_gap_and_noise(new, old, one_step, share):
+    found = Overfitting()
+    assert found.weight_decay == 0
+    found.new, found.old, found.one_step, found.spread = new, old, one_step, 2
+    assert found.weight_decay == pytest.approx(overfitting._DECAY * share)
+
+
+@pytest.mark.parametrize(("shape", "recipe"), [((25,), VECTORS), ((5, 5), PICTURES)])
+def test_auto_depends_on_the_observation_and_a_given_number_does_not(shape, recipe):
+    env, decay = Anything(gym.spaces.Box(0, 9, shape, np.uint8), gym.spaces.Discrete(2)), recipe.training.weight_decay
+    agent = nv.VOQL(env, learning_rate="1e-3", weight_decay="Auto", trace=0, batch_size=32)
+    training, found = agent.learner.q.oracle.network.training, agent.describe()
+    assert (training.learning_rate, training.weight_decay, training.batch_size) == (1e-3, decay, 32)
+    assert (found["learning_rate"], found["weight_decay"], found["trace"]) == (1e-3, decay, 0)
+
+
+@pytest.mark.parametrize("hold", [1, 4])
+def test_each_step_of_a_held_action_is_a_transition_of_its_own(hold):
+    env = Anything(gym.spaces.Box(-1, 1, (2,)), gym.spaces.Box(-1, 1, (1,)))
+    agent, actions = nv.VOQL(env, hold=hold, dither=0, **QUICK | {"warmup": 8}), []
+    for step in range(400):
+        actions.append(agent.act(np.float32([step / 400, 0]))[0])
+        agent.observe(np.float32([(step + 1) / 400, 0]), step % 7, False, False)
+    replay = agent.learner.replay
+    assert replay.rows["reward"].tolist() == [step % 7 for step in range(400)]
+    assert replay.rows["action"][:, 0] == pytest.approx(actions, abs=1e-6)
+    assert replay.points(replay.rows["after"]).raw[:, 0] == pytest.approx(np.arange(1, 401) / 400)
+    inside = np.array(actions[20:])[np.abs(actions[20:]) < 1]  # Fresh choices at a bound look alike.
+    assert len(inside) / len(set(inside)) == pytest.approx(hold, rel=0.25)
 
 
 def test_a_late_first_reward_sets_the_units_at_once():
     env = Sign(reward=0.0)
     agent = nv.VOQL(env, **QUICK)
     nv.train(agent, env, 1024)
+    assert agent.describe()["reward_scale"] == 1
     env.reward = 1e-3
     nv.train(agent, env, 32)
-    assert agent.learner.calibration.unit == pytest.approx(1e-3)
+    assert agent.describe()["reward_scale"] == pytest.approx(agent.learner.replay.rows["reward"].mean(), rel=0.1)

@@ -66,7 +66,17 @@ def test_every_network_with_every_bonus(cli, network, bonus):
     assert json.loads(cli("eval run --json --episodes 1").out)["mean"] == pytest.approx(0.99)
 
 
-@pytest.mark.parametrize("task", ["CartPole-v1", "neural_voql/CartpoleSwingup-v0", "neural_voql/DeepSeaStochastic-v0"])
+@pytest.mark.parametrize(
+    "task",
+    [
+        "CartPole-v1",
+        "CartPole-v1 --hold 5",
+        "neural_voql/CartpoleSwingup-v0",
+        "neural_voql/DeepSeaStochastic-v0",
+        "Pendulum-v1",
+        "Pendulum-v1 --wrapper toys:geared",
+    ],
+)
 def test_resume_mid_episode_equals_one_run(cli, task):
     cli(f"train {task} --steps 400 --out whole {QUICK}")
     cli(f"train {task} --steps 171 --out parts {QUICK}")
@@ -75,6 +85,14 @@ def test_resume_mid_episode_equals_one_run(cli, task):
     assert same_run("whole", "parts")
     assert config("parts")["steps"] == 400
     assert "already has 400 steps" in cli("resume parts --steps 300", status=2).err
+
+
+def test_a_table_alone_resumes_exactly(cli):
+    line = "train Taxi-v4 --network table --warmup 64 --eval-episodes 0"
+    for command in (f"{line} --steps 900 --out whole", f"{line} --steps 571 --out parts", "resume parts --steps 900"):
+        cli(command)
+    assert nv.load("parts").describe()["table"]["in_use"]
+    assert same_run("whole", "parts")
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
@@ -98,13 +116,24 @@ def test_a_stopped_process_resumes_exactly(cli, stop, status):
     assert same_run("whole", "stopped")
 
 
-def test_continuous_actions_get_psrl_which_resumes_exactly(cli):
-    line = "train Pendulum-v1 --effort 0.05 --eval-episodes 0 --env-arg max_episode_steps=40"
+@pytest.mark.parametrize(("flags", "agent"), [("--effort 0.05", "psrl"), ("--warmup 50 --prize 9", "voql")])
+def test_auto_is_voql_unless_a_setting_is_psrls_and_both_resume_exactly(cli, flags, agent):
+    line = f"train Pendulum-v1 {flags} --eval-episodes 0 --env-arg max_episode_steps=40"
     cli(f"{line} --steps 150 --out whole")
     cli(f"{line} --steps 93 --out parts")
     cli("resume parts --steps 150")
-    assert config("parts")["agent"] == "psrl"
+    assert config("parts")["agent"] == agent
     assert same_run("whole", "parts")
+
+
+def test_a_run_says_what_it_chose_and_what_it_inferred(cli):
+    printed = cli(f"train FrozenLake-v1 --steps 300 --trace 0.5 --memories 9 --out run {QUICK}")
+    found, (parts, inferred, unused, *_) = nv.load("run").describe(), printed.err.splitlines()
+    assert parts.startswith("Training voql: network mlp, bonus ensemble, maximiser enumeration, and a table")
+    assert "discount" in inferred and "trace" not in inferred
+    assert "memories has no effect without the network mcnn" in unused
+    assert f"Inferred: discount {found['discount']:.4g}, " in printed.out
+    assert f"A table holds {found['table']['pairs']} " in printed.out
 
 
 def test_a_run_that_was_killed_before_its_first_checkpoint_resumes(cli):
@@ -157,7 +186,7 @@ def test_a_users_module_in_the_current_folder():
         ("train CartPole-v1 --network cnn", "cnn needs an image"),
         ("train", "Name an environment"),
         ("train CartPole-v1 --agent vogl", "Unknown agent 'vogl'. Did you mean 'voql'?"),
-        ("train CartPole-v1 --network resnet", "Unknown network 'resnet'. Choose from: auto, cnn, linear"),
+        ("train CartPole-v1 --network resnet", "Unknown network 'resnet'. Choose from: auto, cnn, items, linear"),
         ("train CartPole-v1 --bonus ensamble", "Did you mean 'ensemble'?"),
         ("train CartPole-v1 --stpes 5", "Did you mean '--steps'?"),
         ("train CartPole-v1 --steps 0", "steps must be a whole number, at least 1"),
@@ -167,6 +196,8 @@ def test_a_users_module_in_the_current_folder():
         ("train CartPole-v1 --env-arg gravity=3", "does not accept the arguments"),
         ("train CartPole-v1 --wrapper toys:absent", "Cannot import the wrapper"),
         ("train CartPole-v1 --config absent.toml", "Cannot read absent.toml"),
+        ("train CartPole-v1 --bins 3", "bins has no effect without a continuous action"),
+        ("train Pendulum-v1 --effort 1 --optimism 2", "psrl has no setting optimism"),
         ("resume absent", "not a run folder"),
         ("eval .", "not a run folder"),
     ],

@@ -1,8 +1,6 @@
 """Each test runs on a simulated device, and on a GPU if there is one."""
 
 import contextlib
-import re
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +9,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from simulated import DEVICE, Literals, Simulated
-from toys import Anything, Riddle, Sign, agents, quick, same_state, trained
+from toys import Anything, Riddle, Sign, Tiller, agents, bonus_of_the_manual, quick, same_state, trained
 
 import neural_voql as nv
 from neural_voql import devices
@@ -25,13 +23,18 @@ TASKS = {
     "masked": lambda: Riddle(LINE, lambda side, rng: rng.uniform(-1, 1, 2), masked=True),
     "finite": lambda: gym.make("neural_voql/DeepSea-v0", size=3),
     "dials": lambda: Anything(LINE, LINE),
+    "dial and mask": lambda: Tiller(mixed=True),
+    "dials and picture": lambda: Anything(PICTURE, LINE),
+    "items": lambda: Anything(spaces.Box(-1, 1, (6, 3)), spaces.Discrete(6)),
 }
 VOQL_CASES = [
     *((task, {}) for task in TASKS),
     *(("vector", {"network": name}) for name in ("mcnn", "transformer")),
     *(("vector", {"bonus": name}) for name in ("elliptical", "sensitivity", "sensitivity-kernel", "none")),
     ("vector", {"history": 2, "capacity": 256, "refit_every": 128}),
-    ("finite", {"network": "mlp"}),
+    *(("finite", {"network": name}) for name in ("mlp", "mcnn")),
+    ("dials", {"network": "mcnn"}),
+    ("dials", {"bonus": "sensitivity"}),
 ]
 CASES = [
     *((nv.VOQL, task, settings) for task, settings in VOQL_CASES),
@@ -96,11 +99,26 @@ def test_it_learns_on_the_device(simulator):
 
 
 @pytest.mark.parametrize("simulator", ["simulated"], indirect=True)  # A GPU rounds in its own way.
-@pytest.mark.parametrize(("agent", "task"), [(nv.VOQL, "vector"), (nv.VOQL, "masked"), (nv.PSRL, "dials")])
+@pytest.mark.parametrize(
+    ("agent", "task"),
+    [*((nv.VOQL, task) for task in ("vector", "masked", "finite", "dial and mask")), (nv.PSRL, "dials")],
+)
 def test_the_device_learns_what_the_cpu_does(simulator, agent, task):
     steps, settings = (97, {}) if agent is nv.VOQL else (52, {"effort": 0.05})
     there, here = (trained(agent, TASKS[task](), steps, device=device, **settings) for device in ("cuda", "cpu"))
     assert same_state(there.on_host().state_dict(), here.state_dict())
+
+
+@pytest.mark.parametrize("simulator", ["simulated"], indirect=True)
+@pytest.mark.parametrize(("task", "settings"), [("finite", {}), ("finite", {"network": "table"}), ("dials", {})])
+def test_the_device_has_the_values_that_the_cpu_does(simulator, task, settings):
+    env = TASKS[task]()
+    agents = [nv.VOQL(env, warmup=64, device=device, **settings) for device in ("cuda", "cpu")]
+    for agent in agents:
+        nv.train(agent, env, 65)
+    seen, action = env.reset(seed=0), env.action_space.sample()
+    there, here = (agent.q_values(*seen, actions=[action]) for agent in agents)
+    assert (there.mean, there.optimistic, there.bonus) == (here.mean, here.optimistic, here.bonus)
 
 
 def test_stored_rows_reach_the_device_also_when_they_are_overwritten(simulator):
@@ -112,16 +130,16 @@ def test_stored_rows_reach_the_device_also_when_they_are_overwritten(simulator):
     assert np.array_equal(there, observations.sample())
 
 
-@pytest.mark.parametrize("task", ["vector", "grid", "mixed", "masked"])
+@pytest.mark.parametrize("task", ["vector", "grid", "mixed", "masked", "dials", "dial and mask"])
 def test_an_update_never_waits_for_the_device(simulator, task):
     agent = trained(nv.VOQL, TASKS[task](), 90, device="cuda")
     with devices.working_on(agent.device):
-        agent.learner.update()  # The first solves the bonus for the new data.
+        agent.learner.update(agent.learner.sample())  # The first solves the bonus for the new data.
         with no_waiting(simulator):
             for _ in range(4):
-                agent.learner.update()
+                agent.learner.update(agent.learner.sample())
         with pytest.raises((AssertionError, RuntimeError)), no_waiting(simulator):
-            agent.learner.oracle.network.require_finite()
+            agent.learner.q.oracle.network.require_finite()
 
 
 def test_planning_waits_only_once_to_check_its_result(simulator, monkeypatch):
@@ -155,13 +173,11 @@ def test_an_agent_on_the_device_is_exported(simulator, tmp_path):
 
 
 def test_the_bonus_of_the_manual_needs_no_word_of_devices(simulator, tmp_path):
-    page = Path(__file__).parent.parent.joinpath("docs", "swapping.md").read_text(encoding="utf-8")
-    names = {"torch": torch, "np": np}
-    exec(re.search(r"class GridCounts:.*?\n\n\n", page, re.DOTALL)[0], names)
-    nv.train(quick(nv.VOQL, Sign(), bonus=names["GridCounts"]), Sign(), 70, tmp_path)
-    agent = nv.load(tmp_path, bonus=names["GridCounts"], device="cuda")
+    bonus = bonus_of_the_manual()
+    nv.train(quick(nv.VOQL, Sign(), bonus=bonus), Sign(), 70, tmp_path)
+    agent = nv.load(tmp_path, bonus=bonus, device="cuda")
     nv.train(agent, Sign(), 40)
-    assert agent.learner.bonus.inner.gathered.device == agent.device
+    assert agent.learner.q.bonus.gathered.device == agent.device
 
 
 def test_a_run_from_a_missing_gpu_opens_on_the_cpu_but_resumes_only_when_told(tmp_path, capsys):

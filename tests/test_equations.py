@@ -1,7 +1,6 @@
 """Each equation against numbers worked by hand."""
 
 import math
-from dataclasses import fields
 
 import pytest
 import torch
@@ -9,13 +8,9 @@ from torch import tensor
 from torch.testing import assert_close
 
 from neural_voql.agents.voql import equations as eq
-from neural_voql.agents.voql.backups import surprise
-from neural_voql.agents.voql.scales import Scales, continuous_scales, finite_scales
-from neural_voql.agents.voql.values import Values, as_fits, as_outputs
+from neural_voql.agents.voql.values import as_fits, with_bonuses
 from neural_voql.planning.returns import lambda_returns
 from neural_voql.regression.noise import noise_level, noise_variance
-from neural_voql.replay import Pairs
-from neural_voql.spaces import ActionSpec
 
 
 def test_three_estimates_and_their_clipping():
@@ -25,14 +20,14 @@ def test_three_estimates_and_their_clipping():
     assert_close(eq.overly_pessimistic(fit, b2, floor=0), tensor([0.0, 0.3]))
 
 
-def test_values_add_each_difference_to_the_best_guess():
-    outputs = tensor([5.0, 1, 3, -2, 0, 0, 0]).view(1, 7, 1)
-    values = Values.of(
-        outputs, tensor([0.5, 0.75]).view(1, 2, 1), Scales(floor=-99, ceiling=99), ActionSpec((1,)), None
-    )
-    assert values.estimates.flatten().tolist() == [5, 6.5, 9.75, 2.25]
-    assert as_fits(outputs).flatten().tolist() == [5, 6, 8, 3]
-    assert as_outputs(tensor([5.0, 6, 8, 3])).tolist() == [5, 1, 3, -2]
+def test_each_fit_is_the_mean_plus_a_difference_in_units_of_the_bonus():
+    fits = as_fits(tensor([[5.0, 0.5, 1.5, -1, 9, 9, 9]]), bonus_size=2)
+    assert fits.tolist() == [[5, 6, 8, 3]]
+    assert with_bonuses(fits, tensor([0.5]), tensor([0.75]), -99, 99).tolist() == [[5, 6.5, 9.75, 2.25]]
+
+
+def test_the_pessimistic_fit_is_never_above_the_mean():
+    assert as_fits(tensor([[5.0, 0, 0, 1, 0, 0, 0]]), bonus_size=2).tolist() == [[5, 5, 5, 5]]
 
 
 def test_a_target_looks_less_far_past_a_worse_action():
@@ -43,15 +38,6 @@ def test_a_target_looks_less_far_past_a_worse_action():
 def test_variance_bound():
     found = eq.variance_bound(tensor([0.5, 3.99]), tensor([0.5, 0.5]), hidden=0.125, largest=4)
     assert_close(found, tensor([0.5625, 4.0]))
-
-
-def test_an_unusual_reward_is_a_surprise_for_every_action_at_its_observation():
-    """The median is 1. The last pair has two outcomes: ¾ · (0² + 2) + ¼ · 4² = 5.5."""
-    pairs = {"points": range(4), "here": tensor([0, 0, 1, 3]), "pair": tensor([0, 1, 2, 3, 3])}
-    outcomes = {"rewards": tensor([1.0, -2, 1, 1, 5]), "reward_variance": tensor([0.0, 0, 0, 2, 0])}
-    given = pairs | outcomes | {"share": tensor([1, 1, 1, 0.75, 0.25])}
-    batch = Pairs(**{spec.name: given.get(spec.name) for spec in fields(Pairs)})
-    assert surprise(batch).tolist() == [9, 9, 0, 5.5]
 
 
 @pytest.mark.parametrize(
@@ -102,23 +88,17 @@ def test_lambda_returns(traces, expected):
     assert returns.tolist() == expected
 
 
-def test_evidence_makes_the_bonus_radius_times_sigma():
-    scales = Scales(alpha=1, radius=2, prior=1000, noise=4)
-    b1, b2 = scales.prior * (1 + 25 * scales.evidence(tensor([3.0]))[0]).rsqrt()
-    assert b1 == pytest.approx(2 * 3 / 5, rel=1e-3)
-    assert b2 == pytest.approx(1.5 * 2 * 4 / 5, rel=1e-3)
+def test_a_termination_forgoes_the_usual_reward_for_a_horizon():
+    assert eq.reward_excess(3, False, usual=1, horizon=10) == 2
+    assert eq.reward_excess(3, True, usual=1, horizon=10) == -7
+    assert eq.reward_excess(-1, True, usual=-1, horizon=10) == 9
 
 
-@pytest.mark.parametrize(
-    "scales",
-    [
-        lambda k: continuous_scales(k, -2 * k, 5 * k, 0.9, large=False),
-        lambda k: finite_scales(k, -2 * k, 5 * k, 0.9, noise=0),
-        lambda k: finite_scales(k, -2 * k, 5 * k, 0.9, noise=7 * k),
-    ],
-)
-def test_scales_follow_the_units_of_the_reward(scales):
-    expected = {
-        name: value * (1 if name in ("radius", "discount") else 1000) for name, value in vars(scales(1)).items()
-    }
-    assert vars(scales(1000)) == pytest.approx(expected)
+@pytest.mark.parametrize(("change", "expected"), [(0, 1), (2, 0.75), (8, 0), (16, 0)])
+def test_persistence_is_the_autocorrelation_down_to_zero(change, expected):
+    """The mean square of a change is 2 · variance · (1 − ρ)."""
+    assert eq.persistence(change, variance=4) == expected
+
+
+def test_the_radius_grows_with_the_logarithm_of_the_visits():
+    assert [eq.radius_growth(visits) for visits in (1, math.e**2, math.e**6)] == pytest.approx([1, 1, 3])

@@ -8,7 +8,6 @@ from toys import NETWORKS, Faulty, Riddle, Sign, agents, quick, trained
 from users import without_velocities
 
 import neural_voql as nv
-from neural_voql.agents.voql.values import MEAN
 from neural_voql.networks.grids import GridReader
 
 LINE = spaces.Box(-np.inf, np.inf, (1,))
@@ -89,7 +88,7 @@ def test_every_network_takes_an_image_beside_other_parts_with_a_mask(agent, netw
 
 def test_images_get_convolutions_by_default():
     def trunk(kind):
-        return nv.VOQL(Riddle(*OBSERVATIONS[kind])).learner.oracle.plain.network.trunk
+        return nv.VOQL(Riddle(*OBSERVATIONS[kind])).learner.q.oracle.network.trunk
 
     assert isinstance(trunk("channels last"), GridReader)
     assert isinstance(trunk("codes"), GridReader)
@@ -183,8 +182,7 @@ def test_a_masked_action_is_left_out_of_the_targets(agent, jitter):
     nv.train(learner, env, 2000)
     assert nv.evaluate(learner, env, 5).mean == 1
     if jitter:
-        start = learner.preprocessor([0.0], {}, learner.preprocessor.no_frames(), [], "")
-        assert learner.learner.estimates_at([start])[0, MEAN, 1] < 0.5
+        assert learner.q_values([0.0], {}).mean[1] < 0.5
 
 
 @agents

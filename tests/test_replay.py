@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from neural_voql.agents.voql.loops import hides_state
+from neural_voql.agents.voql.counted import CountedModel
 from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Scaler
 
@@ -38,19 +38,6 @@ def test_segments_match_the_history_across_resets_and_wraparound(seed):
     assert len(replay.observations.frames) <= 2 * capacity + 2
 
 
-@pytest.mark.parametrize("hidden", [False, True])
-def test_a_hidden_state_is_told_from_noise(hidden):
-    """A pair leads to one of two places: drawn at each step, or once for each episode."""
-    replay, rng = fresh(), np.random.default_rng(0)
-    for _ in range(30):
-        secret = rng.integers(2)
-        for step in range(5):
-            place = 1 + (secret if hidden else rng.integers(2))
-            record(replay, 0, place, follows=step > 0)
-            record(replay, place, 0)
-    assert hides_state(replay) == hidden
-
-
 def test_a_repeated_observation_is_stored_once():
     replay = fresh()
     for step in range(500):
@@ -71,22 +58,12 @@ def test_pairs_merge_their_outcomes():
     for after, reward in [(1, 1.0), (1, 2.0), (1, 6.0), (2, 10.0)]:
         record(replay, 0, after, reward=reward, terminated=after == 2)
     record(replay, 0, 1, action=1, reward=-1.0)
-    batch = replay.pairs(np.random.default_rng(0), most=9, newest=0)
-    assert batch.visits.tolist() == [4, 1]
-    assert batch.share.tolist() == [0.75, 0.25, 1]
-    assert batch.continues.tolist() == [True, False, True]
-    assert batch.reward_variance.tolist() == pytest.approx([14 / 3, 0, 0])
-    assert batch.average(batch.rewards[:, None]).flatten().tolist() == [4.75, -1]
-
-
-def test_a_sample_of_pairs_has_the_newest_and_all_their_outcomes():
-    replay = fresh()
-    for step in range(200):
-        record(replay, step % 50, step % 3)
-    batch = replay.pairs(np.random.default_rng(0), most=10, newest=2)
-    assert len(set(batch.numbers)) == 10
-    assert {48, 49} <= set(batch.numbers)
-    torch.testing.assert_close(batch.average(torch.ones(len(batch.pair), 1)), torch.ones(10, 1))
+    model = CountedModel(replay.counts, slots=3)
+    assert model.visits.tolist() == [4, 1]
+    assert model.shares.tolist() == [0.75, 0.25, 1]
+    assert model.continues.tolist() == [True, False, True]
+    assert model.reward_variances.tolist() == pytest.approx([14 / 3, 0, 0])
+    assert model.average(model.rewards).tolist() == [4.75, -1]
 
 
 def test_scaler_removes_units_and_offsets_and_survives_a_constant():

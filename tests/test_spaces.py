@@ -175,7 +175,7 @@ def test_images_reach_a_network_with_their_channels_first(shape, dtype, expected
 
 def test_a_network_for_vectors_gets_an_image_flat_and_a_broken_one_is_named():
     env = Anything(spaces.Box(0, 255, (6, 6, 3), np.uint8), spaces.Discrete(2))
-    assert nv.VOQL(env, network=tanh_network).learner.oracle.network.trunk[0].in_features == 108
+    assert nv.VOQL(env, network=tanh_network).learner.q.oracle.network.trunk[0].in_features == 108
     with pytest.raises(nv.UsageError, match=r"shape \(n, 3, 6, 6\)"):
         nv.VOQL(env, network=lambda shape: torch.nn.Conv2d(5, 1, 1))
 

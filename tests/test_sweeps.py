@@ -70,8 +70,8 @@ def test_a_stopped_sweep_carries_on_exactly_and_can_be_extended(stop, status):
     assert same_run("alone", "out/mine-Fickle-v0/default/seed-4")
 
 
-def test_from_python_each_environment_gets_its_agent():
-    result = nv.sweep(["Pendulum-v1", "CartPol-v1"], "out", seeds=1, steps=20, eval_episodes=0)
+def test_from_python_a_setting_can_choose_the_agent():
+    result = nv.sweep(["Pendulum-v1", "CartPol-v1"], "out", seeds=1, steps=20, effort=0.5, eval_episodes=0)
     assert [nv.load(folder).name for folder in result.finished] == ["psrl"]
     assert "Did you mean: `CartPole`" in result.failed[Path("out/CartPol-v1/default/seed-0")]
 

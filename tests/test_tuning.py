@@ -72,9 +72,21 @@ def test_one_fresh_seed_gives_no_chance(planted):
     assert "One seed cannot tell" in told and "chance" not in told
 
 
-def test_the_first_trial_has_the_numbers_that_auto_stands_for(planted):
-    assert nv.tune("CartPole-v1", "study", steps=10, trials=1).is_default
-    assert {"learning_rate": 6e-3, "trace": 0.95}.items() <= planted[0][0].values.items()
+def test_the_defaults_run_with_auto_in_the_trial_and_on_the_fresh_seeds(planted):
+    begun, breaks = planted
+    breaks.append(1)
+    with pytest.raises(KeyboardInterrupt):
+        nv.tune("CartPole-v1", "study", steps=10, trials=1, jobs=1)
+    result = nv.tune("CartPole-v1", "study", steps=10, trials=1, jobs=1)
+    assert result.is_default and "The defaults won" in str(result)
+    assert {job.folder.parts[1] for job in begun} == {"trials", "checks"}
+    for values in (tomllib.loads(result.config.read_text()), *(job.values for job in begun)):
+        assert {values[name] for name in ("learning_rate", "discount", "trace", "dither")} == {"auto"}
+
+
+def test_a_setting_without_effect_is_not_searched(planted):
+    result = nv.tune("FrozenLake-v1", "study", network="table", steps=10, trials=3)
+    assert result.settings.keys() == {"optimism", "discount", "dither"}
 
 
 def test_a_trial_that_was_broken_off_is_taken_up_again(planted):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
-from toys import FLAGS, PROGRAM, QUICK, Sign, agents, quick, same_run, same_state
+from toys import FLAGS, PROGRAM, QUICK, Sign, Tiller, agents, quick, same_run, same_state
 
 import neural_voql as nv
 from neural_voql.cli import main
@@ -81,7 +81,7 @@ def test_any_number_of_lanes_gets_as_many_fits_for_its_steps(count):
     agent, fits = nv.VOQL(env, warmup=80, updates=1, refit_every=30), []
     for _ in range(2):
         nv.train(agent, env, 240)
-        fits.append(agent.learner.oracle.network.fits)
+        fits.append(agent.learner.q.oracle.network.fits)
     assert fits[1] - fits[0] == 24
 
 
@@ -111,6 +111,15 @@ def test_a_task_is_learned_from_several(agent):
     assert nv.evaluate(learner, Sign(), 100).mean > 0.85
 
 
+@pytest.mark.parametrize("mixed", [False, True])
+def test_continuous_actions_are_learned_from_several(mixed):
+    env = SyncVectorEnv([lambda: Tiller(mixed)] * 4)
+    learner = nv.VOQL(env, warmup=64)
+    assert nv.evaluate(learner, env, 100).mean < 0.8
+    nv.train(learner, env, 600)
+    assert nv.evaluate(learner, env, 100).mean > 0.95
+
+
 @pytest.mark.parametrize("mode", [None, "sync"])
 def test_a_vector_from_make_vec_is_recorded_and_evaluated(here, mode):
     env = gym.make_vec("CartPole-v1", 3, mode, max_episode_steps=9)
@@ -127,6 +136,7 @@ def test_a_vector_from_make_vec_is_recorded_and_evaluated(here, mode):
     [
         "Taxi-v4 --env-arg max_episode_steps=17 --warmup 32",
         "LunarLander-v3 --warmup 32 --history 2 --no-asynchronous",
+        "Pendulum-v1 --warmup 32 --no-asynchronous",
         "neural_voql/HuntingGame-v0 --agent psrl --effort 0.05 --env-arg state_growth=linear",
     ],
 )

@@ -4,10 +4,24 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from toys import BONUSES, NETWORKS, QUICK, Drip, Jackpot, NoisySign, Sign, global_generators, same_state
+from toys import (
+    BONUSES,
+    NETWORKS,
+    QUICK,
+    Drip,
+    Jackpot,
+    NoisySign,
+    Sign,
+    Tiller,
+    bonus_of_the_manual,
+    global_generators,
+    same_state,
+    tanh_network,
+)
 
 import neural_voql as nv
-from neural_voql.agents.voql.schedule import next_refit, rounds_in_a_refit
+from neural_voql.agents.voql.counted import CountedModel
+from neural_voql.agents.voql.schedule import Schedule, rounds_in_a_refit
 from neural_voql.agents.voql.values import F1, F2, F_MINUS_2, MEAN
 from neural_voql.bonuses import Ensemble
 
@@ -24,15 +38,20 @@ def choices(agent, observations):
     return np.array([agent.policy()(observation) for observation in observations])
 
 
-def estimates(agent, observation):
-    return agent.learner.estimates_at([agent.preprocessor(observation, {}, agent.preprocessor.no_frames(), [], "")])[0]
-
-
 @pytest.mark.parametrize("network", NETWORKS)
 @pytest.mark.parametrize("bonus", BONUSES)
 def test_every_network_learns_with_every_bonus(network, bonus):
     agent = trained(Sign(), 600, network=network, bonus=bonus, warmup=64, batch_size=32)
     assert nv.evaluate(agent, Sign(), 200).mean > 0.85
+
+
+@pytest.mark.parametrize("network", [*NETWORKS, tanh_network])
+@pytest.mark.parametrize("bonus", [*BONUSES, "a user's"])
+def test_every_network_takes_continuous_actions_with_every_bonus(network, bonus):
+    env, bonus = Tiller(mixed=True), bonus_of_the_manual() if bonus == "a user's" else bonus
+    agent = trained(env, 130, network=network, bonus=bonus, **QUICK)
+    assert np.isfinite([*agent.metrics().values(), nv.evaluate(agent, env, 5).mean]).all()
+    assert len({agent.policy()([x], env.info)[1].item() for x in (-0.9, 0, 0.9)}) > 1
 
 
 def test_an_untrained_agent_only_guesses():
@@ -43,8 +62,8 @@ def test_an_untrained_agent_only_guesses():
 @pytest.mark.parametrize(("terminates", "value"), [(True, 1), (False, 5)])
 def test_a_time_limit_bootstraps_and_a_termination_does_not(terminates, value, repeats):
     agent = trained(Drip(terminates, repeats), 800, discount=0.8, **QUICK)
-    assert agent.learner.calibration.finite == repeats
-    assert estimates(agent, np.zeros(1))[MEAN].tolist() == pytest.approx([value, value], rel=0.05)
+    assert agent.describe()["table"]["in_use"] == repeats
+    assert agent.q_values(np.zeros(1)).mean.tolist() == pytest.approx([value, value], rel=0.05)
 
 
 def test_cartpole():
@@ -89,10 +108,10 @@ class Lottery(Sign):
 @pytest.mark.parametrize(("chance", "kept"), [(0.05, True), (0.9, False)])
 def test_the_reward_of_a_rare_ending_is_never_replaced(chance, kept):
     learner = trained(Lottery(chance), 600).learner
-    rows, _, backup = learner.update()
-    ends = ~learner.replay.rows["continues"][rows]
-    targets = backup.regression.targets[:, MEAN].numpy()
-    assert np.allclose(targets[ends], learner.replay.rows["reward"][rows][ends]) == kept
+    batch, task = learner.sample(), learner.calibration
+    backup, ends = learner.update(batch), ~batch.continues
+    targets = backup.targets.mean - task.terminal_value(task.horizon.steps)
+    assert np.allclose(targets[ends], batch.rewards[ends], atol=1e-3) == kept
     assert backup.trust[~ends].mean() < 0.7
 
 
@@ -102,6 +121,7 @@ def test_the_reward_of_a_rare_ending_is_never_replaced(chance, kept):
         ({}, True),
         ({"network": "mlp"}, True),
         ({"network": "mcnn"}, True),
+        ({"network": "table"}, True),
         ({"bonus": "none"}, False),
         ({"network": "mlp", "bonus": "none"}, False),
     ],
@@ -134,39 +154,21 @@ def test_one_unlucky_draw_does_not_shut_a_prize_out(monkeypatch):
         return env.tries
 
     assert all(tries(seed) > 10 for seed in (1, 4))
-    monkeypatch.setattr("neural_voql.agents.voql.learner.surprise", lambda batch: torch.zeros(len(batch.here)))
+    monkeypatch.setattr(CountedModel, "surprise", lambda model: np.zeros(len(model.visits)))
     assert any(tries(seed) == 1 for seed in range(1, 10))
-
-
-class Arcade(gym.Env):
-    """Starts alike each time and then branches without end. It pays at one place, or at many."""
-
-    observation_space, action_space = gym.spaces.Box(0, np.inf, (2,)), gym.spaces.Discrete(2)
-
-    def __init__(self, pays_often):
-        self.pays_often = pays_often
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.place = np.zeros(2, np.float32)
-        return self.place, {}
-
-    def step(self, action):
-        self.place = np.float32([self.place[0] + 1, self.np_random.integers(2000) * (self.place[0] >= 3)])
-        ended = self.place[0] == 5
-        return self.place, float(ended and (self.pays_often or self.place[1] == 0)), ended, False, {}
-
-
-@pytest.mark.parametrize("pays_often", [False, True])
-def test_a_task_that_sprawls_stops_counting_as_finite_if_its_rewards_can_guide(pays_often):
-    agent = trained(Arcade(pays_often), 9000, network="mcnn", refit_every=512, **QUICK)
-    assert agent.learner.calibration.finite != pays_often
 
 
 @pytest.mark.parametrize(("rows", "wait", "rounds"), [(1000, 32, 3), (10_000, 32, 2), (100_000, 64, 1), (10**6, 96, 1)])
 def test_replay_tapers_off(rows, wait, rounds):
-    due_at = next_refit(nv.VOQL.Settings(), rows, fitted_at=rows, finite=False)
-    assert (due_at - rows, rounds_in_a_refit(rows, hold=1)) == (wait, rounds)
+    schedule = Schedule(warmup=rows, refit_every=32)
+    schedule.finish(rows, spread=False)
+    assert (schedule.due_at(rows, spread=False) - rows, rounds_in_a_refit(rows)) == (wait, rounds)
+
+
+def test_rounds_are_earned_by_novelty():
+    schedule = Schedule(warmup=1, refit_every=1)
+    schedule.note(0.25)
+    assert [schedule.rounds(10**6, spread=False) for _ in range(8)] == [0, 0, 0, 1] * 2
 
 
 def test_the_estimates_bracket_the_true_values():
@@ -176,25 +178,56 @@ def test_the_estimates_bracket_the_true_values():
     agent, value = trained(env, 5000, network="mcnn", discount=discount), 1.0
     for row in reversed(range(size)):
         value -= 0.01 / size
-        found = estimates(agent, np.outer(*np.eye(size)[[row, row]]))[:, env.unwrapped.right[row, row]]
-        assert found[F_MINUS_2] <= value <= found[F1] <= found[F2]
-        assert found[MEAN] == pytest.approx(value, abs=0.15)
+        found = agent.q_values(np.outer(*np.eye(size)[[row, row]]), actions=[env.unwrapped.right[row, row]])
+        assert found.pessimistic <= value <= found.optimistic
+        assert found.mean == pytest.approx(value, abs=0.15)
         value *= discount * (1 - 1 / size)
+    assert (agent.learner.table.estimates[:, F1] <= agent.learner.table.estimates[:, F2]).all()
+
+
+class Limbs(gym.Env):
+    """Eight groups of five actions, with noisy rewards and no end. Every policy is worth 0."""
+
+    observation_space, action_space = gym.spaces.Box(-1, 1, (12,)), gym.spaces.MultiDiscrete([5] * 8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(None)[0], {}
+
+    def step(self, action):
+        return self.np_random.uniform(-1, 1, 12).astype(np.float32), self.np_random.normal(), False, False, {}
+
+
+def test_the_pessimistic_estimate_stays_bounded_with_many_action_groups(monkeypatch):
+    def highest_gap():
+        agent = trained(Limbs(), 3000, discount=0.99)
+        here = agent.learner.latest.here
+        return float((here[..., F_MINUS_2] - here[..., MEAN]).max())
+
+    def unbounded(outputs, bonus_size):
+        fits = outputs[:, :4] * bonus_size
+        fits[:, MEAN] = 0
+        return fits + outputs[:, :F1]
+
+    assert highest_gap() <= 0
+    for module in ("backups", "qfunction"):
+        monkeypatch.setattr(f"neural_voql.agents.voql.{module}.as_fits", unbounded)
+    assert highest_gap() > 10
 
 
 def test_the_switching_rule_acts_on_f2_until_the_episode_ends(monkeypatch):
     env = Sign()
     agent = trained(env, 100, dither=0, **QUICK)
     agent.end_episode()
-    agent.learner.threshold, values = 1.0, agent.learner.estimates_at
+    agent.learner.gap, values = 1 / agent.settings.switch, agent.learner.q.on_host
 
     def act(f2):
         def planted(point):
             found = values(point)
-            found[0, F1], found[0, F2] = [1, 0], [0, f2]
+            found.estimates[0, F1], found.estimates[0, F2] = [1, 0], [0, f2]
             return found
 
-        monkeypatch.setattr(agent.learner, "estimates_at", planted)
+        monkeypatch.setattr(agent.learner.q, "on_host", planted)
         return agent.act(np.zeros(3))
 
     assert [act(1.5), act(2.5), act(1.5)] == [0, 1, 1]
@@ -256,7 +289,7 @@ def test_two_agents_never_share_a_bonus():
     first = trained(Sign(), 100, bonus=bonus, **QUICK)
     gram = bonus.gram.clone()
     trained(Sign(), 200, bonus=bonus, **QUICK)
-    assert first.learner.bonus.inner is bonus
+    assert first.learner.q.bonus is bonus
     assert torch.equal(bonus.gram, gram)
 
 

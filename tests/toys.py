@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import socket
 import sys
@@ -137,6 +138,31 @@ class Drip(gym.Env):
         return self.draw(), 1.0, self.terminates, not self.terminates, {}
 
 
+class Tiller(gym.Env):
+    """One step. An angle pays 1 less its squared miss of the value seen, which a random one makes about 0.2.
+
+    If `mixed`, the action also names that value's sign, or else loses 0.5. A mask hides a third option.
+    """
+
+    observation_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, mixed=False):
+        self.mixed, angle = mixed, spaces.Box(-1, 1, (1,))
+        self.action_space = spaces.Tuple([spaces.Discrete(3), angle]) if mixed else angle
+        self.info = {"action_mask": (np.int8([1, 1, 0]), None)} if mixed else {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.x, self.info
+
+    def step(self, action):
+        assert action in self.action_space
+        sign, angle = action if self.mixed else (self.x[0] > 0, action)
+        assert sign != 2
+        return self.x, float(1 - (angle[0] - self.x[0]) ** 2 - (sign != (self.x[0] > 0)) / 2), True, False, self.info
+
+
 class Faulty(gym.Wrapper):
     """Passes the outcome of its `at`-th step through `fault`."""
 
@@ -154,8 +180,21 @@ def tanh_network(shape):
     return torch.nn.Sequential(torch.nn.Linear(shape[0], 32), torch.nn.Tanh())
 
 
+def bonus_of_the_manual():
+    page = Path(__file__).parent.parent.joinpath("docs", "swapping.md").read_text(encoding="utf-8")
+    names = {"torch": torch, "np": np}
+    exec(re.search(r"class GridCounts:.*?\n\n\n", page, re.DOTALL)[0], names)
+    return names["GridCounts"]
+
+
 def halved(env):
     return gym.wrappers.TransformReward(env, lambda reward: reward / 2)
+
+
+def geared(env):
+    """Gives a continuous action a discrete part, which multiplies it."""
+    space = spaces.Dict(gear=spaces.Discrete(3, start=-1), push=env.action_space)
+    return gym.wrappers.TransformAction(env, lambda action: action["gear"] * action["push"], space)
 
 
 def needs(*programs):

@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from toys import Riddle
 
 import neural_voql as nv
 from neural_voql.agents.voql import counted
@@ -114,3 +115,11 @@ def test_a_task_that_outgrows_the_table_goes_on_with_the_network(monkeypatch):
     assert used == [True, False]
     with pytest.raises(nv.UsageError, match="more distinct transitions than a table holds"):
         nv.train(nv.VOQL(env, network="table"), env, 500)
+
+
+@pytest.mark.parametrize(("settings", "dithers"), [({}, False), ({"bonus": "none"}, True), ({"optimism": 0}, True)])
+def test_a_table_without_optimism_still_takes_random_actions(settings, dithers):
+    env = Riddle(gym.spaces.Discrete(2), lambda side, rng: side)
+    agent = nv.VOQL(env, network="table", warmup=64, **settings)
+    nv.train(agent, env, 200)
+    assert any(episode.total_reward == 0 for episode in nv.train(agent, env, 300)) == dithers

@@ -52,6 +52,6 @@ def make_learner(preprocessor: Preprocessor, settings: VOQLSettings, rng: np.ran
         maximiser = Actor(factory, obs_spec, action_spec, OBJECTIVES, slower, actor_rng)
     table = None
     if enumerable and network in ("auto", "table", *MEMORY_NETWORKS):
-        table = ValueTable(replay, calibration, not isinstance(chosen, NoBonus), alone)
+        table = ValueTable(replay, calibration, settings.optimism > 0 and not isinstance(chosen, NoBonus), alone)
     q, schedule = QFunction(oracle, bonus, action_spec, calibration), Schedule(settings.warmup, settings.refit_every)
     return Learner(replay, q, maximiser, table, schedule, learner_rng)

@@ -11,31 +11,51 @@ from neural_voql.agents.voql import horizon, overfitting
 from neural_voql.agents.voql.horizon import Horizon
 from neural_voql.agents.voql.overfitting import Overfitting
 from neural_voql.agents.voql.recipes import PICTURES, VECTORS
-from neural_voql.agents.voql.rewards import RewardScale
+from neural_voql.agents.voql.rewards import RewardScale, typical_size
 
 
-def measured(rewards, ends=(), weights=1.0, unit=None):
+def measured(rewards, ends=(), unit=None):
     """At a horizon of 10. `ends` are the steps that terminate."""
     scale, rewards = RewardScale(unit), np.array(rewards, float)
     terminated = np.isin(np.arange(len(rewards)), ends)
     for reward, ended in zip(rewards, terminated.tolist(), strict=True):
         scale.note(reward, ended, 10)
-    scale.measure(rewards, terminated, np.broadcast_to(weights, rewards.shape), 10, len(rewards))
+    scale.measure(rewards, terminated, 10, len(rewards))
     return scale
 
 
-def test_the_unit_is_the_mean_distance_from_the_usual_reward():
-    scale = measured([1, 2, 2, 2, 8])
-    assert (scale.centre, scale.median, scale.unit, scale.span) == (3, 2, 7 / 5, (-2, 5))
-    assert measured([1, 2, 2, 2, 8], weights=[1, 1, 1, 1, 0]).unit == 1 / 4
-    assert measured([1, 2, 2, 2, 8], unit=9).unit == 9
+def test_rewards_are_centred_on_their_mean_and_sized_from_their_median():
+    """The sizes are 2, 1, 0, 1 and 7: twice their lower quartile, plus the mean excess of 1."""
+    scale = measured([0, 1, 2, 3, 9])
+    assert (scale.centre, scale.median, scale.unit, scale.span) == (3, 2, 3, (-3, 6))
+    assert measured([0, 1, 2, 3, 9], unit=9).unit == 9
     assert measured([4, 4, 4]).unit == 1
 
 
+@pytest.mark.parametrize(
+    ("ordinary", "final", "size"),
+    [
+        ([1, -1] * 9 + [50, -50], [], 2),
+        ([0] * 999 + [5], [], 5 / 10),
+        ([], [0, 1], 0.5),
+        ([0] * 3, [8], 0.75 * 8 / 10),
+    ],
+    ids=["loud noise on a few steps", "a rare reward", "one step", "a goal"],
+)
+def test_typical_size(ordinary, final, size):
+    assert typical_size(np.array(ordinary, float), np.array(final, float), horizon=10) == pytest.approx(size)
+
+
 def test_a_termination_counts_as_a_horizon_of_zeros():
+    """The last step's excess is −1 + 10."""
     scale = measured([-1, -1, -1, -1], ends=[3])
-    assert (scale.centre, scale.unit) == pytest.approx((-4 / 13, 9 / 4))
+    assert (scale.centre, scale.unit) == pytest.approx((-4 / 13, 0.75 * 9 / 10))
     assert scale.span == pytest.approx((-9 / 13, 4 / 13))
+
+
+@pytest.mark.parametrize("wins", [40, 60])
+def test_the_unit_of_a_task_of_one_step_does_not_jump_once_it_is_mostly_won(wins):
+    assert measured([1] * wins + [0] * (100 - wins), ends=range(100)).unit == pytest.approx(0.48)
 
 
 @pytest.mark.parametrize("offset", [-1, 1000])
@@ -156,4 +176,4 @@ def test_a_late_first_reward_sets_the_units_at_once():
     assert agent.describe()["reward_scale"] == 1
     env.reward = 1e-3
     nv.train(agent, env, 32)
-    assert agent.describe()["reward_scale"] == pytest.approx(agent.learner.replay.rows["reward"].mean(), rel=0.1)
+    assert 0 < agent.describe()["reward_scale"] < 1e-3

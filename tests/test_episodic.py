@@ -178,7 +178,7 @@ def test_returns_beyond_1_are_rescaled_and_a_long_episode_counts_as_several():
         (Sign(), {"constants": "theory", "network": "linear"}, "Set episodes"),
         (Sign(), {"constants": "theory", "episodes": 9, "delta": 0.05, "network": "linear"}, "delta below 0.0476"),
         (Sign(), {"constants": "theroy"}, "Did you mean 'theory'"),
-        (Sign(), {"episodes": 9}, "for constants='theory'"),
+        (Sign(), {"episodes": 9}, "unless constants='theory'"),
         (Sign(), {"discount": 0.9}, "discount has no effect with a horizon"),
         (Sign(), {"horizon": 0, "constants": "theory"}, "constants has no effect without a horizon"),
         (Sign(), {"horizon": 0, "bonus": "sensitivity-lazy"}, "needs VOQL with a horizon"),

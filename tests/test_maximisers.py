@@ -11,7 +11,6 @@ from neural_voql.regression import Training
 from neural_voql.spaces import ActionSpec, ObservationSpec, Points
 
 STATES = Points.standard(torch.linspace(-1, 1, 256)[:, None])
-GAIN = STATES.with_actions(torch.ones(256, 1, 1)).x[0, 1]
 
 
 def test_candidates_take_the_best_proposal_and_the_best_allowed_column_of_each_group():
@@ -21,7 +20,7 @@ def test_candidates_take_the_best_proposal_and_the_best_allowed_column_of_each_g
     free, masked = (
         Candidates(spec, state, proposals, mask) for mask in (None, np.array([[True, False, False, False]]))
     )
-    assert (free.inputs.x / tensor([1, GAIN])).tolist() == [[-1, -0.5], [-1, 0.25]]
+    assert free.inputs.x.tolist() == [[-1, -0.5], [-1, 0.25]]
     assert (free.peaks(values).tolist(), masked.peaks(values).tolist()) == ([[5]], [[4]])
     assert free.best(0, free.allowed(values.numpy())[0, :, 0]) == [0, 2, -0.5]
     assert masked.best(0, masked.allowed(values.numpy())[0, :, 0]) == [1, 3, 0.25]
@@ -38,7 +37,7 @@ def as_objective(function):
     """`function` maps states and actions, each of the shape (n,), to (n, objectives, columns) or to (n,)."""
 
     def objective(inputs):
-        values = function(inputs.x[:, 0], inputs.x[:, 1] / GAIN)
+        values = function(*inputs.x.T)
         return values[:, None, None] if values.ndim == 1 else values
 
     return objective

@@ -107,7 +107,7 @@ class Lottery(Sign):
 
 @pytest.mark.parametrize(("chance", "kept"), [(0.05, True), (0.9, False)])
 def test_the_reward_of_a_rare_ending_is_never_replaced(chance, kept):
-    learner = trained(Lottery(chance), 600).learner
+    learner = trained(Lottery(chance), 600, reward_scale=1).learner
     batch, task = learner.sample(), learner.calibration
     backup, ends = learner.update(batch), ~batch.continues
     targets = backup.targets.mean - task.terminal_value(task.horizon.steps)
@@ -199,20 +199,34 @@ class Limbs(gym.Env):
 
 
 def test_the_pessimistic_estimate_stays_bounded_with_many_action_groups(monkeypatch):
-    def highest_gap():
-        agent = trained(Limbs(), 3000, discount=0.99)
-        here = agent.learner.latest.here
-        return float((here[..., F_MINUS_2] - here[..., MEAN]).max())
+    """Its head is given errors that outweigh the bonus. A maximum over each group's feeds on itself, unless bounded."""
+
+    def highest_gaps():
+        agent, rng, gaps = nv.VOQL(Limbs(), discount=0.99, **QUICK), np.random.default_rng(0), []
+        predict = agent.learner.q.oracle.predict
+
+        def erring(inputs):
+            outputs = predict(inputs)
+            outputs[:, F_MINUS_2] += torch.tensor(rng.normal(0, 3, outputs[:, F_MINUS_2].shape))
+            return outputs
+
+        monkeypatch.setattr(agent.learner.q.oracle, "predict", erring)
+        for steps in (64, 400):
+            nv.train(agent, Limbs(), steps)
+            here = agent.learner.latest.here
+            gaps.append(float((here[..., F_MINUS_2] - here[..., MEAN]).max()))
+        return gaps
 
     def unbounded(outputs, bonus_size):
         fits = outputs[:, :4] * bonus_size
         fits[:, MEAN] = 0
         return fits + outputs[:, :F1]
 
-    assert highest_gap() <= 0
+    assert max(highest_gaps()) <= 0
     for module in ("backups", "qfunction"):
         monkeypatch.setattr(f"neural_voql.agents.voql.{module}.as_fits", unbounded)
-    assert highest_gap() > 10
+    early, late = highest_gaps()
+    assert late > 3 * early > 0
 
 
 def test_the_switching_rule_acts_on_f2_until_the_episode_ends(monkeypatch):

@@ -66,6 +66,9 @@ class Agent(Protocol):
     def module(self) -> nn.Module:
         """The same policy as a torch module, from a batch of observations to actions."""
 
+    def describe(self) -> dict[str, Any]:
+        """The parts in use, and all that is inferred. A run does without it, and then says nothing of the agent."""
+
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
 

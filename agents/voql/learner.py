@@ -101,7 +101,9 @@ class Learner(Stateful):
         sigma, calibration = self.replay.rows["sigma"], self.calibration
         means = found.targets.mean, found.fitted.mean, found.residuals, found.weights.mean
         targets, fitted, residuals, weights = map(to_numpy, means)
-        calibration.overfitting.follow(targets, fitted, residuals, weights, new=sigma[batch.rows] == 0)
+        calibration.overfitting.follow(targets, fitted, residuals, weights, new := sigma[batch.rows] == 0)
+        ordinary = new & to_numpy(batch.continues)
+        calibration.rewards.follow(to_numpy(found.targets.reward)[ordinary], to_numpy(found.fitted.reward)[ordinary])
         calibration.horizon.follow(found.here[..., MEAN], found.after[..., MEAN], batch.continues)
         sigma[batch.rows] = to_numpy(found.sigma)
         self.gap, self.latest = float((found.here[..., F2] - found.here[..., F1]).mean()), found

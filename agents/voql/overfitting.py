@@ -33,11 +33,12 @@ class Overfitting(Stateful):
         """Take a batch, before it is fitted. `residuals` are of one-step targets, and `new` marks untrained rows."""
         targets, roots = targets.astype(float), np.sqrt(weights)
         errors = np.abs(targets - fitted) * roots
-        self.new, self.old = _followed(self.new, errors[new]), _followed(self.old, errors[~new])
+        self.new, self.old = followed(self.new, errors[new]), followed(self.old, errors[~new])
         spread = np.sqrt(np.mean(weights * (targets - np.average(targets, weights=weights)) ** 2))
         self.one_step += _RATE * (float(np.mean(np.abs(residuals) * roots)) - self.one_step)
         self.spread += _RATE * (float(spread) - self.spread)
 
 
-def _followed(mean: float, values: np.ndarray) -> float:
+def followed(mean: float, values: np.ndarray) -> float:
+    """A moving average, after these values."""
     return mean + float((values - mean).sum()) / (len(values) + _REMEMBERED_ROWS)

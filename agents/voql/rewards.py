@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from neural_voql.agents.voql.equations import reward_excess
+from neural_voql.agents.voql.overfitting import followed
 from neural_voql.state import Stateful
 
 _GROWTH = 1.25  # They are measured again whenever the data has grown by this factor, in rows or in excess reward.
@@ -14,17 +15,18 @@ _LEAST_SHARE = 0.1  # Rare gains and losses may cancel too.
 class RewardScale(Stateful):
     """Values are fitted to the rewards less their `centre`, so that they start near 0 whatever the rewards' offset.
 
-    The `unit` is the `typical_size` of a step's `reward_excess` over the `median` one that goes on. Adding a constant to the rewards
-    of a task that never terminates leaves it alone. In a goal task, that scales it just as it scales the values.
+    The `unit` is the `typical_size` of each step's `reward_excess` over the `median` of the steps that go on. Adding a
+    constant to the rewards of a task that never terminates leaves it alone. In a goal task, that scales it just as it
+    scales the values. It is at least the size that a fit has proved `predictable`, which must not pass for noise.
     """
 
-    saved = ("rows", "centre", "median", "unit", "excess", "new_excess", "seen")
+    saved = ("rows", "centre", "median", "unit", "excess", "new_excess", "seen", "predictable")
 
     def __init__(self, unit: float | None) -> None:
         """A `unit` that is given is kept."""
         self.given, self.unit = unit, unit or 1.0
         self.rows, self.centre, self.median = 0, 0.0, 0.0
-        self.excess = self.new_excess = 0.0
+        self.excess = self.new_excess = self.predictable = 0.0
         self.seen: list[float] = []
 
     @property
@@ -37,6 +39,11 @@ class RewardScale(Stateful):
         self.seen = [min(rewards), max(rewards)]
         self.new_excess += abs(reward_excess(reward, terminated, self.median, horizon))
 
+    def follow(self, rewards: np.ndarray, fitted: np.ndarray) -> None:
+        """Take centred rewards that a fit has not yet seen. Each counts on the side of the median that was foretold."""
+        median = self.median - self.centre
+        self.predictable = followed(self.predictable, (rewards - median) * np.sign(fitted - median))
+
     def is_stale(self, rows: int) -> bool:
         return rows >= _GROWTH * self.rows or self.new_excess > (_GROWTH - 1) * self.excess
 
@@ -46,7 +53,8 @@ class RewardScale(Stateful):
             self.centre = math.fsum(rewards) / float((1 + terminated * (horizon - 1)).sum())
         self.median = 0.0 if terminated.all() else float(np.median(rewards[~terminated]))
         excess = reward_excess(rewards.astype(float), terminated, self.median, horizon)
-        self.unit = self.given or typical_size(excess[~terminated], excess[terminated], horizon) or 1.0
+        size = max(typical_size(excess[~terminated], excess[terminated], horizon), self.predictable)
+        self.unit = self.given or size or 1.0
         self.rows, self.excess, self.new_excess = rows, float(np.abs(excess).sum()), 0.0
 
 

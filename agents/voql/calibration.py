@@ -7,10 +7,12 @@ from neural_voql.agents.voql.overfitting import Overfitting
 from neural_voql.agents.voql.recipes import Recipe
 from neural_voql.agents.voql.rewards import RewardScale
 from neural_voql.agents.voql.settings import VOQLSettings
+from neural_voql.agents.voql.values import Heads
 from neural_voql.replay import ReplayBuffer
 from neural_voql.state import Stateful
 
-_REWARD_FLOOR = 0.6
+_REWARD_FLOOR, _FLAT_IMPORTANCE = 0.6, 0.3
+_RELIEF = 3.0  # Values count as flat while their spread is below this many units.
 
 
 class Calibration(Stateful):
@@ -42,15 +44,24 @@ class Calibration(Stateful):
         return _REWARD_FLOOR * self.alpha
 
     @property
+    def flatness(self) -> float:
+        """1 while all states are worth the same, so that nothing has been found that is worth going to, and then 0."""
+        return 1 / (1 + self.horizon.variance / (_RELIEF * self.rewards.unit) ** 2)
+
+    @property
+    def importance(self) -> Heads[float]:
+        """How hard each head pulls on the shared features. Where values are flat, f₁ decides the actions."""
+        usual = self.recipe.importance
+        return usual._replace(optimistic=usual.optimistic + _FLAT_IMPORTANCE * self.flatness)
+
+    @property
     def bonus_size(self) -> float:
         """b₁ where there is no data.
 
-        A network generalises much further than any width shows, so a few rewards are enough. But while all states are
-        worth the same, nothing has been found that is worth going to, and there may be a `prize` elsewhere.
+        A network generalises much further than any width shows, so a few rewards are enough. But while values are
+        flat, there may be a `prize` elsewhere that is worth its costs.
         """
-        unit = self.rewards.unit
-        prize = self.settings.prize / (1 + self.horizon.variance / unit**2)
-        return self.settings.optimism * unit * (self.recipe.prior + prize)
+        return self.settings.optimism * self.rewards.unit * (self.recipe.prior + self.settings.prize * self.flatness)
 
     def terminal_value(self, horizon: float) -> float:
         """What 0 is, among the values of centred rewards."""

@@ -88,7 +88,7 @@ class Learner(Stateful):
             targets,
             weights,
             fitted,
-            to_device(task.recipe.importance),
+            to_device(task.importance),
             to_device(resolution),
             task.weight_decay,
         )

@@ -29,8 +29,6 @@ class Backup:
     """σ̄."""
     trust: Tensor
     """How much of each observed reward its target keeps."""
-    residuals: Tensor
-    """Of the mean estimate, from its one-step target."""
     bonuses: Tensor
     """b₁ and b₂ of the actions taken."""
     here: Tensor
@@ -82,4 +80,4 @@ def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibrat
         reward=trust**_POWER * ordinary,
         reward_noise=equal * ordinary,
     )
-    return Backup(fitted, targets, by_head, sigma, trust, residuals, taken.bonuses, here, after)
+    return Backup(fitted, targets, by_head, sigma, trust, taken.bonuses, here, after)

@@ -31,12 +31,13 @@ class Calibration(Stateful):
 
     @property
     def weight_decay(self) -> float:
-        return self._given("weight_decay", self.recipe.training.weight_decay + self.overfitting.weight_decay)
+        more = self.overfitting.weight_decay(self.horizon.values)
+        return self._given("weight_decay", self.recipe.training.weight_decay + more)
 
     @property
     def alpha(self) -> float:
         """α: the least σ̄."""
-        return self.recipe.floor * self.rewards.unit
+        return self.recipe.floor * self._step_size
 
     @property
     def reward_alpha(self) -> float:
@@ -61,7 +62,8 @@ class Calibration(Stateful):
         A network generalises much further than any width shows, so a few rewards are enough. But while values are
         flat, there may be a `prize` elsewhere that is worth its costs.
         """
-        return self.settings.optimism * self.rewards.unit * (self.recipe.prior + self.settings.prize * self.flatness)
+        prize = self.settings.prize * self.rewards.unit * self.flatness
+        return self.settings.optimism * (self.recipe.prior * self._step_size + prize)
 
     def terminal_value(self, horizon: float) -> float:
         """What 0 is, among the values of centred rewards."""
@@ -87,6 +89,10 @@ class Calibration(Stateful):
             "learning_rate": self.recipe.training.learning_rate,
             "weight_decay": self.weight_decay,
         }
+
+    @property
+    def _step_size(self) -> float:
+        return max(self.rewards.unit, self.recipe.event_share * self.rewards.event)
 
     def _given(self, name: str, otherwise: float | None = None) -> Any:
         value = getattr(self.settings, name)

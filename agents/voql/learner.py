@@ -99,10 +99,10 @@ class Learner(Stateful):
     def _follow(self, batch: Segments, found: Backup) -> None:
         """Measure the task on a stored batch. A row has no σ̄ until it is first drawn."""
         sigma, calibration = self.replay.rows["sigma"], self.calibration
-        means = found.targets.mean, found.fitted.mean, found.residuals, found.weights.mean
-        targets, fitted, residuals, weights = map(to_numpy, means)
-        calibration.overfitting.follow(targets, fitted, residuals, weights, new := sigma[batch.rows] == 0)
-        ordinary = new & to_numpy(batch.continues)
+        means = found.targets.mean, found.fitted.mean, found.weights.mean, batch.continues
+        targets, fitted, weights, continues = map(to_numpy, means)
+        calibration.overfitting.follow(targets, fitted, weights, continues, new := sigma[batch.rows] == 0)
+        ordinary = new & continues
         calibration.rewards.follow(to_numpy(found.targets.reward)[ordinary], to_numpy(found.fitted.reward)[ordinary])
         calibration.horizon.follow(found.here[..., MEAN], found.after[..., MEAN], batch.continues)
         sigma[batch.rows] = to_numpy(found.sigma)

@@ -19,6 +19,8 @@ class Recipe:
     """α, in the unit of the rewards."""
     prior: float
     """The least b₁ where there is no data, in that unit."""
+    event_share: float
+    """For those two, the unit is at least this share of a whole reward, however rare they are."""
     evidence: float
     """The weight that a bonus takes for one calm transition."""
 
@@ -29,16 +31,18 @@ VECTORS = Recipe(
     importance=Heads(1.0, 0.005, 0.002, 0.002, noise=0.1, reward=0.1, reward_noise=0.15),
     floor=2.5,
     prior=1.8,
+    event_share=0.0,
     evidence=50.0,
 )
-# A picture's features have to be learned first, and its bonuses stay large beside the values. So it gets gentler
-# steps, shorter targets, and more say for f₁, which then decides most actions.
+# A picture's features have to be learned first, and until then its rewards would pass for noise. So it gets gentler
+# steps, shorter targets, a larger floor and bonus, and more say for f₁, which then decides most actions.
 PICTURES = Recipe(
     Training(4e-3, weight_decay=0.03, rotates=True, momentum=0.7, full_rate_fits=400, least_share=1 / 4, averaged=100),
     trace=0.9,
     importance=Heads(1.0, 0.015, 0.005, 0.005, noise=0.05, reward=0.15, reward_noise=0.15),
-    floor=15.0,
-    prior=30.0,
+    floor=1.5,
+    prior=3.0,
+    event_share=1.0,
     evidence=25.0,
 )
 

@@ -20,11 +20,12 @@ class RewardScale(Stateful):
     scales the values. It is at least the size that a fit has proved `predictable`, which must not pass for noise.
     """
 
-    saved = ("rows", "centre", "median", "unit", "excess", "new_excess", "seen", "predictable")
+    saved = ("rows", "centre", "median", "unit", "excess", "new_excess", "seen", "predictable", "event")
 
     def __init__(self, unit: float | None) -> None:
         """A `unit` that is given is kept."""
-        self.given, self.unit = unit, unit or 1.0
+        self.given, self.unit, self.event = unit, unit or 1.0, 0.0
+        """`event` is the mean size of the excess rewards that are not 0, in the steps that go on."""
         self.rows, self.centre, self.median = 0, 0.0, 0.0
         self.excess = self.new_excess = self.predictable = 0.0
         self.seen: list[float] = []
@@ -53,6 +54,8 @@ class RewardScale(Stateful):
             self.centre = math.fsum(rewards) / float((1 + terminated * (horizon - 1)).sum())
         self.median = 0.0 if terminated.all() else float(np.median(rewards[~terminated]))
         excess = reward_excess(rewards.astype(float), terminated, self.median, horizon)
+        events = np.abs(excess[~terminated & (excess != 0)])
+        self.event = self.given or float(events.sum()) / max(len(events), 1)
         size = max(typical_size(excess[~terminated], excess[terminated], horizon), self.predictable)
         self.unit = self.given or size or 1.0
         self.rows, self.excess, self.new_excess = rows, float(np.abs(excess).sum()), 0.0

@@ -12,8 +12,7 @@ from neural_voql.agents.description import Parts, description
 from neural_voql.agents.prediction import predict
 from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
-from neural_voql.classes import takes_differences
-from neural_voql.classes import MEMORY_NETWORKS
+from neural_voql.classes import MEMORY_NETWORKS, takes_differences
 from neural_voql.devices import HOST, find_device, working_on
 from neural_voql.errors import UsageError
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, checked_reward, reported

@@ -14,7 +14,6 @@ from neural_voql.planning.returns import lambda_returns
 from neural_voql.regression.noise import noise_level, noise_variance
 from neural_voql.replay import Segments
 
-_POWER = 0.5
 _GAP_TERM, _WIDTH_TERM = 0.25, 1.0  # The multipliers of Eq. 12, in units of α.
 
 
@@ -47,7 +46,10 @@ def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibrat
     equal, ordinary = torch.ones_like(observed), eq.is_ordinary(batch.continues)
     sigma, trust = alpha * equal, equal
     if task.settings.weighted:
-        variance, gap = noise_variance(fitted.noise, alpha), (estimates[..., F2] - estimates[..., F_MINUS_2]) / task.horizon.longest
+        variance, gap = (
+            noise_variance(fitted.noise, alpha),
+            (estimates[..., F2] - estimates[..., F_MINUS_2]) / task.horizon.longest,
+        )
         sigma = eq.sigma_bar(variance, gap, taken.bonuses[..., 0], alpha, _GAP_TERM * alpha, _WIDTH_TERM * alpha)
         trust = eq.reward_trust(noise_variance(fitted.reward_noise, reward_alpha), reward_alpha).where(ordinary, 1)
     weights, rewards = eq.weight(sigma, alpha), eq.trusted_reward(observed, fitted.reward, trust)
@@ -77,7 +79,7 @@ def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibrat
         overly_optimistic=equal,
         overly_pessimistic=equal,
         noise=equal,
-        reward=trust**_POWER * ordinary,
+        reward=trust.sqrt() * ordinary,  # With less, a large reward that is not yet fitted never would be.
         reward_noise=equal * ordinary,
     )
     return Backup(fitted, targets, by_head, sigma, trust, taken.bonuses, here, after)

@@ -12,7 +12,7 @@ from neural_voql.replay import ReplayBuffer
 from neural_voql.state import Stateful
 
 _REWARD_FLOOR, _FLAT_IMPORTANCE = 0.6, 0.3
-_RELIEF = 3.0  # Values count as flat while their spread is below this many units.
+_RELIEF = 2.0  # Values count as flat while their spread is below this many units.
 
 
 class Calibration(Stateful):

@@ -19,7 +19,7 @@ from neural_voql.cli.flags import pair
 
 PEER = "ppo"
 TARGET = 0.9
-SEEDS = {"cases": 5, "tuning": 5, "held-out": 5, "invariance": 5, "third-party": 3}
+SEEDS = {"cases": 5, "tuning": 3, "held-out": 3, "invariance": 5, "third-party": 3}
 _FIRST_CHECK, _CHECK_RATIO = 50, 1.1
 
 

@@ -10,6 +10,7 @@ from ours import train_agent
 from referee import Goal, Referee
 
 import neural_voql as nv
+from neural_voql.spaces import Task
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ ROWS = {
     "Taxi": Row("Taxi-v4", Goal(7, 2500, episodes=200), 30_000),
     "Blackjack": Row("Blackjack-v1", Goal(-0.06, 5000), 50_000),
     "DoorKey": Row("minigrid:MiniGrid-DoorKey-5x5-v0", Goal(0.9, 2500), 20_000),
-    "Pendulum": Row("Pendulum-v1", Goal(-200, 1000), 6000),
+    "Pendulum": Row("Pendulum-v1", Goal(-200, 500), 6000),
+    "continuous-LunarLander": Row("LunarLanderContinuous-v3", Goal(200, 2500), 30_000),
+    "MountainCarContinuous": Row("MountainCarContinuous-v0", Goal(90, 2000, episodes=5), 12_000),
     "blind-CartPole": Row("CartPole-v1", Goal(475, 2000), 30_000, {"history": 2}),
 }
 
@@ -43,7 +46,9 @@ def make(task: str) -> gym.Env:
 
 def measure(task: str, seed: int) -> Record:
     row, algorithm = ROWS[task], nv.VOQL
-    referee = Referee(gym.wrappers.TimeLimit(make(task), 500), row.goal, seed, row.budget)
+    referee = Referee(
+        gym.wrappers.TimeLimit(make(task), Task.of(make(task)).time_limit or 500), row.goal, seed, row.budget
+    )
     if task == "Blackjack":
         referee.mean_return = lambda policy, episodes: expected_return(policy())
     train_agent(algorithm, make(task), row.settings, seed, row.goal.interval, referee)

@@ -46,10 +46,8 @@ def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibrat
     equal, ordinary = torch.ones_like(observed), eq.is_ordinary(batch.continues)
     sigma, trust = alpha * equal, equal
     if task.settings.weighted:
-        variance, gap = (
-            noise_variance(fitted.noise, alpha),
-            (estimates[..., F2] - estimates[..., F_MINUS_2]) / task.horizon.longest,
-        )
+        variance = noise_variance(fitted.noise, alpha)
+        gap = (estimates[..., F2] - estimates[..., F_MINUS_2]) / task.horizon.longest
         sigma = eq.sigma_bar(variance, gap, taken.bonuses[..., 0], alpha, _GAP_TERM * alpha, _WIDTH_TERM * alpha)
         trust = eq.reward_trust(noise_variance(fitted.reward_noise, reward_alpha), reward_alpha).where(ordinary, 1)
     weights, rewards = eq.weight(sigma, alpha), eq.trusted_reward(observed, fitted.reward, trust)

@@ -65,7 +65,9 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     report = commands.add_parser("report", help="compare runs on one page")
     report.add_argument("sources", nargs="+", metavar="DIR", help="holds runs or monitor files; NAME=DIR labels them")
     report.add_argument("--out", type=Path, metavar="DIR", help="where to write the page, PNG and CSV [report]")
-    report.add_argument("--returns", metavar="KIND", help="evaluation or training [evaluation, if all runs have those]")
+    report.add_argument(
+        "--returns", metavar="KIND", help="evaluation or training [evaluation, for a task whose runs all have those]"
+    )
     text = "the return to count steps to [the run's own, or Gymnasium's threshold]"
     report.add_argument("--target", action="extend", nargs="+", type=_target, metavar="[TASK=]X", help=text)
 

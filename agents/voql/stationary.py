@@ -51,6 +51,10 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
             return {}
         return curves(learner) | self._switching(self._threshold(bool(table and len(table.estimates))))
 
+    def describe(self) -> dict[str, Any]:
+        """As for every agent, and the `bonus_size` that `optimism`, `prize` and `reward_scale` now come to."""
+        return super().describe() | {"bonus_size": self.learner.calibration.bonus_size}
+
     def catch_up(self) -> None:
         learner = self.learner
         spread = len(self.lanes) > 1  # Short refits fit into the environments' steps, and a long one would not.

@@ -22,7 +22,7 @@ GOALS = {
     "LunarLander-v3": Goal(200, 5000, 55_000),
 }
 FASTEST_PEER = {"CartPole-v1": "PPO", "Acrobot-v1": "PPO", "MountainCar-v0": "SBX DQN", "LunarLander-v3": "DQN"}
-"""The peer that took the least CPU time in the survey. It is run here: PPO on ten seeds, the slow ones on five."""
+"""The peer that took the least CPU time in the survey. It is run here: PPO on ten seeds, the slow ones on three."""
 VARIANTS = {"VOQL": {}, "unweighted": {"weighted": False}}
 FULL_RUNS = 5
 """Seeds that train on past the target, for as many steps as the peer needs."""
@@ -44,10 +44,11 @@ def measure(task: str, learner: str, seed: int, noisy: bool, to_the_end: bool) -
 
 def jobs(options: argparse.Namespace) -> Iterator[Record]:
     """Seed by seed, so that a change in the machine's speed touches every learner alike."""
+    full = seeds(options, FULL_RUNS)
     for seed in seeds(options, 10):
         for task in GOALS:
-            rows = [("VOQL", False)] if {"peers", "weights"} & set(options.parts) else []
-            if "peers" in options.parts and seed in seeds(options, 10 if FASTEST_PEER[task] == "PPO" else 5):
+            rows = [("VOQL", False)] if {"peers", "last", "weights"} & set(options.parts) else []
+            if "peers" in options.parts and seed in seeds(options, 10 if FASTEST_PEER[task] == "PPO" else 3):
                 rows.append((FASTEST_PEER[task], False))
             if "weights" in options.parts:
                 rows.append(("unweighted", False))
@@ -56,7 +57,7 @@ def jobs(options: argparse.Namespace) -> Iterator[Record]:
                 if seed in seeds(options, 5):  # These rarely end early, so they take minutes.
                     rows.append(("unweighted", True))
             for learner, noisy in rows:
-                to_the_end = learner == "VOQL" and not noisy and seed in seeds(options, FULL_RUNS)
+                to_the_end = "last" in options.parts and (learner, noisy) == ("VOQL", False) and seed in full
                 yield {"task": task, "learner": learner, "seed": seed, "noisy": noisy, "to_the_end": to_the_end}
 
 
@@ -72,9 +73,8 @@ def headline(records: list[Record]) -> str:
             f"{ratios[-1][1]:.1f}x",
         )
         reached = sum(map(math.isfinite, values(ours, "steps")))
-        rows.append(
-            [task, *steps, *cpu, f"{reached} of {len(ours)}", number(median(select(ours, to_the_end=True), "last"))]
-        )
+        full = select(ours, to_the_end=True)
+        rows.append([task, *steps, *cpu, f"{reached} of {len(ours)}", number(median(full, "last")) if full else ""])
     means = [f"**{geometric_mean(column):.1f}x**" for column in zip(*ratios, strict=True)]
     rows.append(["geometric mean", "", "", means[0], "", "", means[1], "", ""])
     header = [
@@ -113,7 +113,7 @@ def report(records: list[Record], options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    options = arguments(__doc__, "benchmark", ["peers", "weights", "noise"])
+    options = arguments(__doc__, "benchmark", ["peers", "last", "weights", "noise"])
     records = run_all(measure, list(jobs(options)), options)
     if "peers" in options.parts:
         report(records, options)

@@ -27,14 +27,14 @@ class Horizon(Stateful):
         self.given = discount
         self.observations, self.table = 1.0, 0.0
         self.variance = self.change = 0.0
-        """Of the network's value of a state: its variance, and the mean square of its change in one step."""
+        """Of the network's value of a state: its variance, and the mean square of its change in one step over that."""
         self.time_limit = 0
         """The longest episode that was truncated."""
 
     @property
     def values(self) -> float:
         """The autocorrelation of the network's value of a state."""
-        return persistence(self.change, self.variance) if self.variance else 1.0
+        return persistence(self.change, 1)
 
     @property
     def longest(self) -> float:
@@ -62,5 +62,7 @@ class Horizon(Stateful):
     def follow(self, here: Tensor, after: Tensor, continues: Tensor) -> None:
         """Take the values of a batch's states, and of their next states."""
         change = ((after - here).square() * continues).sum() / continues.sum().clamp(min=1)
-        self.variance += _RATE * (float(here.var()) - self.variance)
-        self.change += _RATE * (float(change) - self.change)
+        variance = float(here.var())
+        self.variance += _RATE * (variance - self.variance)
+        if variance:  # The ratio is averaged, or the wild values of the first fits would outweigh many later ones.
+            self.change += _RATE * (min(float(change) / variance, 2) - self.change)

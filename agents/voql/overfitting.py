@@ -5,26 +5,27 @@ import numpy as np
 from neural_voql.state import Stateful
 
 _DECAY, _MOST_DECAY = 30.0, 1.0
-_REMEMBERED_ROWS, _RATE = 500, 0.05
+_QUICK = 1 / 3  # A value that loses this share of its autocorrelation in a step counts as drawn anew.
+_REMEMBERED_ROWS = 500
 
 
 class Overfitting(Stateful):
-    """Moving averages of the mean estimate's weighted squared errors on `new` and on `old` rows, of the `variance` of
-    its targets, and of the share of steps that are `going_on`.
+    """Moving averages of the mean estimate's weighted squared errors on `new` and on `old` rows, as shares of the
+    variance of their batch's targets, and of the share of steps that are `going_on`.
     """
 
-    saved = ("new", "old", "variance", "going_on")
+    saved = ("new", "old", "going_on")
 
     def __init__(self) -> None:
-        self.new = self.old = self.variance = self.going_on = 0.0
+        self.new = self.old = self.going_on = 0.0
 
     def weight_decay(self, persistence: float) -> float:
         """It grows with the gap between the two errors, as far as values are drawn anew at each step.
 
         Where they have `persistence`, new rows are harder because the policy has moved on, which decay does not mend.
         """
-        gap = max(self.new - self.old, 0) / self.variance if self.variance else 0
-        return min(_DECAY * gap * (1 - persistence * self.going_on) ** 2, _MOST_DECAY)
+        renewal = min((1 - persistence * self.going_on) / _QUICK, 1)
+        return min(_DECAY * max(self.new - self.old, 0) * renewal**3, _MOST_DECAY)
 
     def follow(
         self, targets: np.ndarray, fitted: np.ndarray, weights: np.ndarray, continues: np.ndarray, new: np.ndarray
@@ -32,9 +33,10 @@ class Overfitting(Stateful):
         """Take a batch, before it is fitted. `new` marks the rows that have never been."""
         targets = targets.astype(float)
         errors = weights * (targets - fitted) ** 2
-        self.new, self.old = followed(self.new, errors[new]), followed(self.old, errors[~new])
         variance = np.mean(weights * (targets - np.average(targets, weights=weights)) ** 2)
-        self.variance += _RATE * (float(variance) - self.variance)
+        if variance and not new.all():
+            errors /= max(variance, errors.mean())
+            self.new, self.old = followed(self.new, errors[new]), followed(self.old, errors[~new])
         self.going_on = followed(self.going_on, continues)
 
 

@@ -64,14 +64,20 @@ class RewardScale(Stateful):
 def typical_size(ordinary: np.ndarray, final: np.ndarray, horizon: float) -> float:
     """What one step is worth, from the excess rewards of the steps that go on and of those that terminate.
 
-    It is about their mean size, but loud noise on some of the steps hardly moves it: a low quantile sees dense rewards,
-    and a signed mean sees rare ones while noise cancels. However rare an event is, it counts once in a horizon.
+    However rare an event is, it counts once in a horizon.
     """
     size, share = 0.0, len(final) / (len(ordinary) + len(final))
     if ordinary.any():
-        sizes = np.abs(ordinary)
-        usual = 2 * np.quantile(sizes, 0.25) + abs(ordinary.mean())
-        size = max(usual, _LEAST_SHARE * sizes.mean(), sizes[sizes > 0].mean() / horizon)
+        size = max(_calm_size(ordinary), np.abs(ordinary[ordinary != 0]).mean() / horizon)
     if len(final):
-        size += share * np.abs(final - final.mean()).mean() + (1 - share) * abs(final.mean()) / horizon
+        size += share * _calm_size(final - np.median(final)) + (1 - share) * abs(final.mean()) / horizon
     return float(size)
+
+
+def _calm_size(excess: np.ndarray) -> float:
+    """About the mean size, but loud noise on some of the steps hardly moves it.
+
+    A low quantile sees dense rewards, and a signed mean sees rare ones while noise cancels.
+    """
+    sizes = np.abs(excess)
+    return float(max(2 * np.quantile(sizes, 0.25) + abs(excess.mean()), _LEAST_SHARE * sizes.mean()))

@@ -50,6 +50,8 @@ def trunk_factory(network: object, trunk: object, automatic: Factory) -> Factory
 
 def takes_differences(network: object, trunk: object) -> bool:
     """Whether a history is encoded as differences. A `by_name` network gets the frames themselves."""
+    if network == "auto" and trunk != "auto":  # Only a horizon allows that, by making it an mcnn.
+        network = "mcnn"
     return network == "table" or not reads_by_name(trunk_factory(network, trunk, mlp))
 
 

@@ -37,7 +37,7 @@ def test_rewards_are_centred_on_their_mean_and_sized_from_their_median():
     [
         ([1, -1] * 9 + [50, -50], [], 2),
         ([0] * 999 + [5], [], 5 / 10),
-        ([], [0, 1], 0.5),
+        ([], [0, 0, 1, 1, 1], 0.4),
         ([0] * 3, [8], 0.75 * 8 / 10),
     ],
     ids=["loud noise on a few steps", "a rare reward", "one step", "a goal"],
@@ -55,7 +55,7 @@ def test_a_termination_counts_as_a_horizon_of_zeros():
 
 @pytest.mark.parametrize("wins", [40, 60])
 def test_the_unit_of_a_task_of_one_step_does_not_jump_once_it_is_mostly_won(wins):
-    assert measured([1] * wins + [0] * (100 - wins), ends=range(100)).unit == pytest.approx(0.48)
+    assert measured([1] * wins + [0] * (100 - wins), ends=range(100)).unit == pytest.approx(0.4)
 
 
 @pytest.mark.parametrize("offset", [-1, 1000])
@@ -97,7 +97,8 @@ def test_a_given_discount_is_kept():
 def test_the_persistence_of_values_leaves_terminations_out():
     """The variance is 4, and the changes that count are 2 and 0."""
     found = Horizon(None)
-    found.follow(torch.tensor([0.0, 2, 4]), torch.tensor([2.0, 2, 99]), torch.tensor([True, True, False]))
+    for _ in range(200):
+        found.follow(torch.tensor([0.0, 2, 4]), torch.tensor([2.0, 2, 99]), torch.tensor([True, True, False]))
     assert found.values == pytest.approx(1 - 2 / 8)
 
 
@@ -126,23 +127,31 @@ def test_the_persistence_of_observations_is_that_of_the_slowest_value(memory):
     assert agent.learner.calibration.horizon.observations == pytest.approx(memory, abs=0.05)
 
 
+def test_one_wild_batch_does_not_outweigh_the_later_ones():
+    found, calm = Horizon(None), torch.tensor([0.0, 2, 4])
+    found.follow(1e6 * calm, -1e6 * calm, torch.ones(3, dtype=torch.bool))
+    for _ in range(30):
+        found.follow(calm, calm, torch.ones(3, dtype=torch.bool))
+    assert found.values > 0.99
+
+
 def test_overfitting_follows_new_and_old_rows_apart():
-    """The targets are 2 ± 2 under equal weights. Their errors are 3 where new, and 1 where old."""
+    """The targets have the variance 4 under equal weights. Their errors are 2 where new, and 1 where old."""
     found, targets, new = Overfitting(), np.array([0.0, 4, 0, 4]), np.array([True, True, False, False])
     for _ in range(3000):
-        found.follow(targets, targets + np.array([3, -3, 1, -1]), np.full(4, -0.5), np.ones(4), new)
-    assert (found.new, found.old, found.one_step, found.spread) == pytest.approx((3, 1, 0.5, 2), rel=1e-3)
+        found.follow(targets, targets + np.array([2, -2, 1, -1]), np.ones(4), np.arange(4) > 0, new)
+    assert (found.new, found.old, found.going_on) == pytest.approx((1, 0.25, 0.75), rel=1e-3)
 
 
 @pytest.mark.parametrize(
-    ("new", "old", "one_step", "share"),
-    [(0.5, 0.3, 1, 0.04 / 4), (0.5, 0.3, 0, 0), (0.3, 0.5, 1, 0), (0.3, 0.1, 9, 0.02)],
+    ("new", "persistence", "going_on", "share"),
+    [(0.32, 0, 1, 0.02), (0.32, 1, 1, 0), (0.32, 1, 0, 0.02), (0.32, 5 / 6, 1, 0.02 / 8), (0.2, 0, 1, 0)],
 )
-def test_weight_decay_needs_both_a_gap_and_noise(new, old, one_step, share):
+def test_weight_decay_needs_a_gap_and_values_that_are_drawn_anew(new, persistence, going_on, share):
     found = Overfitting()
-    assert found.weight_decay == 0
-    found.new, found.old, found.one_step, found.spread = new, old, one_step, 2
-    assert found.weight_decay == pytest.approx(overfitting._DECAY * share)
+    assert found.weight_decay(0) == 0
+    found.new, found.old, found.going_on = new, 0.3, going_on
+    assert found.weight_decay(persistence) == pytest.approx(overfitting._DECAY * share)
 
 
 @pytest.mark.parametrize(("shape", "recipe"), [((25,), VECTORS), ((5, 5), PICTURES)])

@@ -141,7 +141,7 @@ def test_every_network_learns_with_a_mask_and_carries_on_after_loading(tmp_path,
     env = Riddle(
         gym.spaces.Box(-9, 9, (2,), np.float64), lambda side, rng: np.array([side + rng.normal() / 9, 1]), masked=True
     )
-    agent = nv.VOQL(env, horizon=1, network=network, updates=2)
+    agent = nv.VOQL(env, horizon=1, network=network, **{} if network == "linear" else {"updates": 2})
     nv.train(agent, env, 120, tmp_path)
     loaded = nv.load(tmp_path)
     assert isinstance(loaded, nv.VOQL)

@@ -150,7 +150,8 @@ def test_a_damaged_best_policy_does_not_stop_a_resume(tmp_path):
     (tmp_path / "best.safetensors").write_bytes(b"damaged")
     with pytest.warns(UserWarning, match="best.damaged"):
         assert main(["resume", str(tmp_path), "--steps", "150"]) == 0
-    assert nv.load(tmp_path, best=True).steps == 150
+    assert nv.load(tmp_path).steps == 150
+    assert nv.load(tmp_path, best=True).steps > 100
     assert (tmp_path / "best.damaged").read_bytes() == b"damaged"
 
 

@@ -150,7 +150,7 @@ class UnluckySea(gym.Wrapper):
 def test_one_unlucky_draw_does_not_shut_a_prize_out(monkeypatch):
     def tries(seed):
         env = UnluckySea()
-        trained(env, 3000, seed=seed)
+        trained(env, 3000, seed=seed, network="table")
         return env.tries
 
     assert all(tries(seed) > 10 for seed in (1, 4))

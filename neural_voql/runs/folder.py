@@ -20,7 +20,7 @@ from neural_voql.imports import refuse_code_from
 from neural_voql.runs import checkpoint, identity, trust
 from neural_voql.runs.config import FILE, PARTS, Config, read_toml
 from neural_voql.runs.files import LOCK, locked, replace_file
-from neural_voql.runs.migration import load_earlier
+from neural_voql.runs.migration.loading import load_earlier
 from neural_voql.runs.settings import RunSettings
 from neural_voql.spaces import Env, Task
 from neural_voql.state import State

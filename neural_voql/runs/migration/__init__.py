@@ -4,28 +4,3 @@
 derives from its experience, `labels` carries over a tabled policy, `loops` mends one that needed a toll, and `settings`
 reads an earlier config.
 """
-
-from neural_voql.agents.protocol import Agent
-from neural_voql.agents.voql.stationary import StationaryVOQL
-from neural_voql.devices import HOST, working_on
-from neural_voql.runs.migration.layout import STEPS
-from neural_voql.runs.migration.learner import move_learner, rebuild
-from neural_voql.runs.migration.networks import upgrade_networks
-from neural_voql.state import State
-
-
-def load_earlier(agent: Agent, state: State, stored_format: int) -> None:
-    """Load a checkpoint's `state`, of a `stored_format` from 1 to 4, into a new `agent`. The state is used up, apart
-    from its `loop`, which is brought up to date.
-    """
-    with working_on(HOST):
-        fresh, former = agent.state_dict(), state["agent"].get("learner", {})
-        for step in STEPS[stored_format - 1 :]:
-            step(state, fresh)
-        if isinstance(agent, StationaryVOQL):
-            move_learner(state["agent"], fresh)
-        upgrade_networks(state["agent"], fresh, stored_format)
-    agent.load_state_dict(state["agent"])
-    if isinstance(agent, StationaryVOQL):
-        with working_on(agent.device):
-            rebuild(agent.learner, former)

@@ -1,14 +1,17 @@
-"""Reads the config.toml of an earlier release. It lists every setting, and so holds that release's defaults."""
+"""Reads the config.toml of an earlier release. It lists every setting, and so holds that release's defaults.
+
+What needs torch is imported on use, since `--help` and `report` read configs too.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from neural_voql.classes import MEMORY_NETWORKS
 from neural_voql.errors import UsageError
-from neural_voql.runs import checkpoint
-from neural_voql.spaces import Encoder, ObservationSpec, Task
+
+if TYPE_CHECKING:
+    from neural_voql.spaces import ObservationSpec
 
 _FORMER_DEFAULTS: dict[str, tuple[Any, ...]] = {
     "trunk": ("mlp",),
@@ -34,7 +37,7 @@ def upgraded(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         if values.get(name) in _FORMER_DEFAULTS[name]:
             values[name] = "auto"
     network, trunk = values["network"], values["trunk"]
-    if network not in MEMORY_NETWORKS and trunk == "mlp":
+    if network not in ("mcnn", "transformer") and trunk == "mlp":
         # It was ignored, except that a horizon makes `auto` an mcnn, whose own trunk for images is another.
         if not (stepwise and network == "auto" and _layout(folder).images):
             values["trunk"] = "auto"
@@ -59,13 +62,17 @@ def as_begun(given: Mapping[str, Any], stored: Mapping[str, Any], folder: Path) 
     return values
 
 
-def _layout(folder: Path) -> ObservationSpec:
+def _layout(folder: Path) -> "ObservationSpec":
+    from neural_voql.spaces import Encoder, ObservationSpec, Task
+
     task = _stored(folder, "task")
     return Encoder(Task.from_json(task).observation_space).obs_spec if task else ObservationSpec(0)
 
 
 def _stored(folder: Path, key: str) -> Any:
     """From the last checkpoint, or None. Whoever needs its weights reports one that is missing or damaged."""
+    from neural_voql.runs import checkpoint
+
     with suppress(UsageError):
         return checkpoint.stored_value(folder / f"{checkpoint.LAST}.safetensors", key)
     return None

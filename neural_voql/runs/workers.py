@@ -20,7 +20,7 @@ from neural_voql.runs.interrupts import REQUEUES, STOPS
 _CLOSING_SECONDS, _BUSY_SECONDS = 60.0, 3.0
 
 
-class Workers(AsyncVectorEnv[Any, Any]):
+class Workers(AsyncVectorEnv):
     """The loop seeds and resets each copy itself."""
 
     def __init__(self, make: Callable[[], gym.Env[Any, Any]], count: int) -> None:

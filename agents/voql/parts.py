@@ -36,15 +36,11 @@ def make_learner(preprocessor: Preprocessor, settings: VOQLSettings, rng: np.ran
     replay = ReplayBuffer(obs_spec, action_spec, settings.capacity, settings.storage, yielded)
     calibration = Calibration(settings, recipe(settings, obs_spec))
     factory = constant if alone else trunk_factory(network, settings.trunk, default_trunk(obs_spec))
-    training, inputs = (
-        calibration.recipe.training,
-        obs_spec.followed_by(action_spec.continuous_dims) if action_spec.continuous_dims else obs_spec,
-    )
+    training = calibration.recipe.training
+    inputs = obs_spec.followed_by(action_spec.continuous_dims) if action_spec.continuous_dims else obs_spec
     shape = Shape(inputs, len(Heads._fields), action_spec.scored)
-    oracle, chosen = (
-        make_oracle(network, factory, settings.memories, shape, training, oracle_rng),
-        make_bonus(settings.bonus),
-    )
+    oracle = make_oracle(network, factory, settings.memories, shape, training, oracle_rng)
+    chosen = make_bonus(settings.bonus)
     bonus = NoBonus() if alone else bonus_for(oracle, chosen)
     bonus.start(Layout(inputs.size, action_spec.scored.columns, weightings=2), int(learner_rng.integers(2**63)))
 

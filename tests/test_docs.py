@@ -14,10 +14,13 @@ from neural_voql.runs.config import SETTING_NAMES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TRACKERS = ROOT / "docs" / "trackers.md"  # test_trackers.py runs its examples, and reads what they stored.
 
 
 @pytest.mark.parametrize(
-    "page", [page.relative_to(ROOT) for page in PAGES if "```python" in page.read_text("utf-8")], ids=str
+    "page",
+    [page.relative_to(ROOT) for page in PAGES if "```python" in page.read_text("utf-8") and page != TRACKERS],
+    ids=str,
 )
 def test_the_examples_run(here, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)

@@ -33,6 +33,11 @@ class Episode:
     regret: float | None = None
     """The sum of `info["regret"]`, if the environment reports that."""
 
+    def curves(self) -> dict[str, float]:
+        """Its points, by their TensorBoard tags."""
+        regret = {} if self.regret is None else {"regret/episode": self.regret}
+        return {"return/training": self.total_reward, "episode/length": self.length} | regret
+
 
 def episode_seed(stream: int, seed: int, bits: int, number: int, lane: int = 0) -> int:
     """Each episode has a seed of its own, of so many bits, so that it can be replayed apart from the others."""

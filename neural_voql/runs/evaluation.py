@@ -14,6 +14,7 @@ from neural_voql.errors import UsageError
 from neural_voql.runs.episodes import EVALUATION, episode_seed
 from neural_voql.runs.lanes import rollout
 from neural_voql.runs.loop import borrow
+from neural_voql.runs.metrics import EVALUATED_SUCCESS, success_in
 from neural_voql.runs.settings import EvalSettings
 from neural_voql.spaces import Env, Task, checked_reward
 
@@ -25,6 +26,7 @@ class Score:
     total_reward: float = 0.0
     length: int = 0
     ended: bool = False
+    success: float | None = None
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,16 @@ class Evaluation:
     lengths: list[int]
     cut: int
     """How many episodes had not ended when `max_steps` stopped them."""
+    success_rate: float | None = None
+    """The share of the episodes whose last `info["is_success"]` was true, if any had that."""
 
     @staticmethod
     def of(scores: Iterable[Score]) -> "Evaluation":
         played = list(scores)
         returns, lengths = [score.total_reward for score in played], [score.length for score in played]
-        return Evaluation(returns, lengths, sum(not score.ended for score in played))
+        successes = [score.success for score in played if score.success is not None]
+        rate = sum(successes) / len(played) if successes else None
+        return Evaluation(returns, lengths, sum(not score.ended for score in played), rate)
 
     @property
     def mean(self) -> float:
@@ -51,9 +57,16 @@ class Evaluation:
         """The standard deviation of single episodes' returns, not the error of their mean."""
         return statistics.pstdev(self.returns)
 
+    def curves(self) -> dict[str, float]:
+        """Its points, by their TensorBoard tags."""
+        success = {} if self.success_rate is None else {EVALUATED_SUCCESS: self.success_rate}
+        return {"return/evaluation": self.mean, "episode/cut_evaluations": self.cut} | success
+
     def __str__(self) -> str:
+        success = "" if self.success_rate is None else f"; {self.success_rate:.0%} succeeded"
         cut = f", {self.cut} of them cut at {max(self.lengths):,} steps" if self.cut else ""
-        return f"{self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes (mean ± standard deviation){cut}"
+        spread = f"{self.mean:.5g} ± {self.std:.3g} over {len(self.returns)} episodes (mean ± standard deviation)"
+        return spread + cut + success
 
 
 @dataclass(frozen=True)
@@ -120,9 +133,10 @@ def play(agent: Agent | PlainPolicy, env: Env, settings: EvalSettings, first: in
     for outcomes in islice(rollout(env, seeds, agent.total_time, agent.policy), limit + 1):
         for lane, score in enumerate(played):
             if lane in outcomes and not score.ended:
-                _, reward, terminated, truncated, _ = outcomes[lane]
+                _, reward, terminated, truncated, info = outcomes[lane]
                 score.total_reward += checked_reward(reward, "in evaluation")
                 score.length, score.ended = score.length + 1, bool(terminated or truncated)
+                score.success = success_in(info)
         yield played
         if all(score.ended for score in played):
             return

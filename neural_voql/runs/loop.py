@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 import torch
 
 from neural_voql.agents.protocol import Agent
-from neural_voql.runs.episodes import TRAINING, Episode, episode_seed
+from neural_voql.runs.episodes import TRAINING, Episode, Outcome, episode_seed
 from neural_voql.runs.lanes import lanes_of
 from neural_voql.runs.plays import Play
 from neural_voql.spaces import Encoder, Env, fingerprint
@@ -31,6 +31,8 @@ class Loop:
         self.agent, self.env, self.lanes = agent, env, lanes_of(env)
         agent.require_lanes(self.lanes.count)
         self.plays: dict[int, Play] = {}
+        self.outcomes: dict[int, Outcome] = {}
+        """Those of the last step, by lane."""
         self.intact = True
         self.in_agent = False
         """After an exception: whether it came from within the agent."""
@@ -48,9 +50,9 @@ class Loop:
             actions = agent.act_batch({lane: self.plays[lane].seen for lane in sorted(self.plays)})
             rows = {lane: to_row(space, action) for lane, action in actions.items()}  # A step may change an action.
             self.in_agent = False
-            outcomes = self.lanes.step(actions, self._catch_up)
+            self.outcomes = self.lanes.step(actions, self._catch_up)
             self.in_agent = True
-            for lane, outcome in outcomes.items():
+            for lane, outcome in self.outcomes.items():
                 agent.observe(*outcome, lane=lane, later=self.lanes.count > 1)
                 if self.plays[lane].record(rows[lane], outcome):
                     play = self.plays.pop(lane)

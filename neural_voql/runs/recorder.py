@@ -7,14 +7,13 @@ from contextlib import ExitStack, closing, contextmanager
 from neural_voql.runs.board import Board
 from neural_voql.runs.config import Config
 from neural_voql.runs.episodes import Episode
-from neural_voql.runs.evaluator import passes
+from neural_voql.runs.evaluation import Evaluation
 from neural_voql.runs.folder import RunFolder
 from neural_voql.runs.identity import Witness
 from neural_voql.runs.loop import Loop
+from neural_voql.runs.metrics import EVALUATED_SUCCESS, Metrics
 from neural_voql.runs.moments import Moment
-from neural_voql.runs.tables import EPISODES, PROGRESS, Appender, Mark, Result
-
-_METRICS_EVERY = 250
+from neural_voql.runs.tables import EPISODES, METRICS, PROGRESS, Appender, Mark, Metric, Result
 
 
 class Recorder:
@@ -27,9 +26,10 @@ class Recorder:
         loop: Loop,
         best: float | None,
         witness: Witness | None,
+        metrics: Metrics,
         stack: ExitStack,
     ) -> None:
-        self.witness = witness
+        self.witness, self.metrics, self.stack = witness, metrics, stack
         self.folder, self.run, self.loop, self.steps = folder, config.run, loop, loop.agent.steps
         self.episodes = stack.enter_context(closing(Appender(folder.path, EPISODES, self.steps)))
         self.progress = stack.enter_context(closing(Appender(folder.path, PROGRESS, self.steps)))
@@ -38,26 +38,34 @@ class Recorder:
         self.regret = sum(episode.regret or 0 for episode in self.episodes.kept)
         self.earlier_seconds = self.progress.kept[-1].seconds if self.progress.kept else 0.0
         self.last_return = next((mark.mean for mark in reversed(self.progress.kept) if mark.mean is not None), None)
-        self.best_return, self.saved_at, self.measured = best, time.monotonic(), (self.steps, 0.0)
+        self.best_return, self.saved_at = best, time.monotonic()
+        self.numbers: Appender[Metric] | None = None
+        if (folder.path / METRICS.file).exists():
+            metrics.carry_on(self._numbers().kept)
+        metrics.write = self._log_metric
 
     def __call__(self, moment: Moment) -> None:
         for episode in moment.episodes:
             self._log_episode(episode)
-        due = moment.steps >= self.run.steps or passes(_METRICS_EVERY, self.steps, moment.steps)
         saves, self.steps = time.monotonic() - self.saved_at >= self.run.save_seconds, moment.steps
-        if due:
-            self._log_metrics(moment)
+        if moment.measured:
+            self.board.scalars(moment.measured, moment.steps)
         if moment.evaluation:
-            self._log_evaluation(moment.evaluation.mean, moment.evaluation.cut)
-        if due or saves or moment.evaluation:
+            self._log_evaluation(moment.evaluation)
+        if moment.measured or saves or moment.evaluation:
             mean = moment.evaluation.mean if moment.evaluation else None
             self.progress.add(Mark(moment.steps, round(self.earlier_seconds + moment.seconds, 3), mean))
             self.progress.flush()
             self.episodes.flush()
+            if self.numbers:
+                self.numbers.flush()
         if saves:
             self.save()
 
     def save(self) -> None:
+        self.metrics.flush()
+        if self.numbers:
+            self.numbers.flush(durably=True)
         self.episodes.flush(durably=True)
         self.progress.flush(durably=True)
         self.board.flush()
@@ -71,30 +79,34 @@ class Recorder:
 
     def _log_episode(self, episode: Episode) -> None:
         self.episodes.add(episode)
-        curves = {"return/training": episode.total_reward, "episode/length": episode.length}
-        if episode.regret is not None:
-            self.regret += episode.regret
-            curves |= {"regret/episode": episode.regret, "regret/total": self.regret}
-        self.board.scalars(curves, episode.step)
+        self.regret += episode.regret or 0
+        total = {} if episode.regret is None else {"regret/total": self.regret}
+        self.board.scalars(episode.curves() | total, episode.step)
 
-    def _log_metrics(self, moment: Moment) -> None:
-        (steps, seconds), self.measured = self.measured, (moment.steps, moment.seconds)
-        speed = (moment.steps - steps) / (moment.seconds - seconds)
-        self.board.scalars(
-            moment.agent.metrics() | {"speed/steps_per_second": speed, "run/steps": moment.steps}, moment.steps
-        )
+    def _numbers(self) -> Appender[Metric]:
+        """A run has this table only once there is something to put in it."""
+        if self.numbers is None:
+            self.numbers = self.stack.enter_context(closing(Appender(self.folder.path, METRICS, self.steps)))
+        return self.numbers
 
-    def _log_evaluation(self, mean: float, cut: int) -> None:
-        self.last_return = mean
+    def _log_metric(self, row: Metric, point: float) -> None:
+        self._numbers().add(row)
+        self.board.scalars({row.name: point}, row.step)
+
+    def _log_evaluation(self, evaluation: Evaluation) -> None:
+        self.last_return = mean = evaluation.mean
         if self.best_return is None or mean >= self.best_return:  # Of equals, the later has learned more.
             self.folder.save_best(self.loop.agent, mean)
             self.best_return = mean
-        curves = {"return/evaluation": mean, "return/best": self.best_return, "episode/cut_evaluations": cut}
-        self.board.scalars(curves, self.steps)
+        self.board.scalars(evaluation.curves() | {"return/best": self.best_return}, self.steps)
+        if evaluation.success_rate is not None:
+            self._numbers().add(Metric(self.steps, EVALUATED_SUCCESS, len(evaluation.returns), evaluation.success_rate))
 
 
 @contextmanager
-def recording(folder: RunFolder, config: Config, loop: Loop, witness: Witness | None) -> Iterator[Recorder]:
+def recording(
+    folder: RunFolder, config: Config, loop: Loop, witness: Witness | None, metrics: Metrics
+) -> Iterator[Recorder]:
     """Saves before the first step, and when the environment or the user's code raises anything."""
     with folder.claimed_by(loop.agent), ExitStack() as stack:
         (folder.path / Result.FILE).unlink(missing_ok=True)
@@ -104,7 +116,7 @@ def recording(folder: RunFolder, config: Config, loop: Loop, witness: Witness | 
         folder.record_versions()
         if witness:
             witness.write(folder.path)
-        recorder = Recorder(folder, config, loop, best_return, witness, stack)
+        recorder = Recorder(folder, config, loop, best_return, witness, metrics, stack)
         try:
             yield recorder
         except BaseException as error:

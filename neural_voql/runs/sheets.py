@@ -49,12 +49,15 @@ class Sheet:
     def number(self, line: int, column: str, finite: bool = True) -> float:
         """The cell of `column` in `line`, which by default must be `finite`."""
         try:
-            value = float(self.rows[line].get(column, "").replace(self._decimal_mark, "."))
+            value = float(self.text(line, column).replace(self._decimal_mark, "."))
         except ValueError:
             raise self._fault(line, column, "a plain number") from None
         if finite and not math.isfinite(value):
             raise self._fault(line, column, "finite")
         return value
+
+    def text(self, line: int, column: str) -> str:
+        return self.rows[line].get(column, "")
 
     def count(self, line: int, column: str) -> int:
         """The whole number of `column` in `line`."""
@@ -64,7 +67,7 @@ class Sheet:
         return int(value)
 
     def _fault(self, line: int, column: str, wanted: str) -> UsageError:
-        text = self.rows[line].get(column, "")[:40]
+        text = self.text(line, column)[:40]
         return UsageError(f"Line {line} of {self.path}: {column} must be {wanted}, not {text!r}. Mend or delete it.")
 
 

@@ -1,10 +1,10 @@
-"""The plain records of a run: `episodes.csv`, `progress.csv` and `result.json`. Reading them needs no torch."""
+"""The plain records of a run: its three tables and `result.json`. Reading them needs no torch."""
 
 import csv
 import io
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from itertools import starmap
 from pathlib import Path
@@ -24,7 +24,17 @@ class Mark:
     mean: float | None
 
 
-Row = TypeVar("Row", Episode, Mark)
+@dataclass(frozen=True)
+class Metric:
+    """One row of `metrics.csv`: the mean of so many values of a name, the latest of them at `step`."""
+
+    step: int
+    name: str
+    count: int
+    mean: float | None
+
+
+Row = TypeVar("Row", Episode, Mark, Metric)
 
 
 @dataclass(frozen=True)
@@ -55,9 +65,10 @@ class Records(Generic[Row]):
 def _typed(sheet: Sheet, columns: dict[str, type]) -> dict[int, list[Any]]:
     """The values of each line. Only the last column may be empty."""
     *needed, last = columns
+    read: dict[type, Callable[[int, str], Any]] = {int: sheet.count, float: sheet.number, str: sheet.text}
     return {
         line: [
-            *(sheet.count(line, name) if columns[name] is int else sheet.number(line, name) for name in needed),
+            *(read[columns[name]](line, name) for name in needed),
             sheet.number(line, last, finite=False) if cells.get(last) else None,
         ]
         for line, cells in sheet.rows.items()
@@ -68,6 +79,7 @@ EPISODES = Records(
     "episodes.csv", {"episode": int, "step": int, "return": float, "length": int, "regret": float}, Episode
 )
 PROGRESS = Records("progress.csv", {"step": int, "seconds": float, "return": float}, Mark)
+METRICS = Records("metrics.csv", {"step": int, "name": str, "count": int, "mean": float}, Metric)
 
 
 class Appender(Generic[Row]):

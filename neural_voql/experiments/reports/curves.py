@@ -1,7 +1,7 @@
 """One run's returns, whichever library trained it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ class Curve:
     returns: np.ndarray
     seconds: np.ndarray | None = None
     window: int = 1
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """The final value of each number from `info` or a callback."""
 
     @property
     def kind(self) -> str:

@@ -36,7 +36,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        """Its folder, without the credentials that a sweep's grid may have put in the path."""
+        """Its folder, without the credentials that an earlier release's sweep put in the path."""
         path, given = str(self.folder), restored(self.settings["env_arg"])
         for key, shown in without_credentials(self.settings["env_arg"]).items():
             if shown != given[key]:

@@ -26,7 +26,7 @@ class Report:
 
     def __str__(self) -> str:
         lines = []
-        for task, label, runs, _, final, low, high, target, reached, steps, _, kind in self.summary.rows:
+        for task, label, runs, _, final, low, high, target, reached, steps, _, kind, *_ in self.summary.rows:
             spread = "in one run" if runs == 1 else f"({shown(low)} to {shown(high)}) over {runs} runs"
             lines.append(f"{task}, {label}: {shown(final)} {spread}" + ", in training" * (kind == "training"))
             if target is not None:

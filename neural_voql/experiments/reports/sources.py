@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from neural_voql.errors import UsageError, unknown
+from neural_voql.experiments.reports.columns import final_metrics
 from neural_voql.experiments.reports.curves import TRAINING_WINDOW, Curve
 from neural_voql.experiments.reports.monitor_runs import monitor_curves
 from neural_voql.experiments.reports.monitors import SUFFIX
@@ -72,10 +73,10 @@ def _curve(run: Run, task: str, label: str, training: bool) -> Curve:
     steps, seconds, means = np.array(marks, float).reshape(-1, 3).T
     if not training:
         kept = ~np.isnan(means)
-        return Curve(task, label, run.name, steps[kept], means[kept], seconds[kept])
+        return Curve(task, label, run.name, steps[kept], means[kept], seconds[kept], metrics=final_metrics(run.folder))
     ends, returns = np.reshape([(row.step, row.total_reward) for row in EPISODES.read(run.folder)], (-1, 2)).T
     times = np.interp(ends, [0, *steps], [0, *seconds]) if len(steps) else None
-    return Curve(task, label, run.name, ends, returns, times, TRAINING_WINDOW)
+    return Curve(task, label, run.name, ends, returns, times, TRAINING_WINDOW, final_metrics(run.folder))
 
 
 def _with_returns(curves: list[Curve]) -> list[Curve]:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 
+from neural_voql.experiments.reports import columns
 from neural_voql.experiments.reports.curves import Curve, Groups, kind_of
 from neural_voql.experiments.reports.statistics import Estimate, chance_of_beating, interquartile_mean, median_cost
 from neural_voql.experiments.reports.tables import Cell, Table
@@ -14,7 +15,7 @@ _COSTS = ["steps to target", "seconds to target"]
 
 def summary(groups: Groups, targets: Mapping[str, float]) -> Table:
     header = ["task", "setting", "runs", "steps", "final return", "low", "high", "target", "reached", *_COSTS]
-    rows: list[list[Cell]] = []
+    rows, names = list[list[Cell]](), columns.names_in(_curves(groups))
     for task, labels in groups.items():
         for label, curves in labels.items():
             costs: list[Cell] = [None] * 4
@@ -24,8 +25,9 @@ def summary(groups: Groups, targets: Mapping[str, float]) -> Table:
                 reached = len(steps) - steps.count(None)
                 costs = [targets[task], reached, median_cost(steps), median_cost(seconds) if timed else None]
             length, final = median_cost(curve.steps[-1] for curve in curves), interquartile_mean(_scores(curves))
-            rows.append([task, label, len(curves), length, *_cells(final), *costs, kind_of(labels)])
-    return Table([*header, "returns"], rows)
+            own = columns.cells(curves, names)
+            rows.append([task, label, len(curves), length, *_cells(final), *costs, kind_of(labels), *own])
+    return Table([*header, "returns", *names], rows, optional=len(names))
 
 
 def comparisons(groups: Groups) -> Table:
@@ -45,11 +47,11 @@ def comparisons(groups: Groups) -> Table:
 
 
 def runs(groups: Groups, targets: Mapping[str, float]) -> Table:
-    rows: list[list[Cell]] = []
+    rows, names = list[list[Cell]](), columns.names_in(_curves(groups))
     for curve in _curves(groups):
-        costs = curve.cost(targets.get(curve.task, math.inf))
-        rows.append([curve.task, curve.label, curve.name, float(curve.steps[-1]), curve.score, *costs])
-    return Table(["task", "setting", "run", "steps", "final return", *_COSTS], rows)
+        costs, own = curve.cost(targets.get(curve.task, math.inf)), columns.cells([curve], names)
+        rows.append([curve.task, curve.label, curve.name, float(curve.steps[-1]), curve.score, *costs, *own])
+    return Table(["task", "setting", "run", "steps", "final return", *_COSTS, *names], rows, optional=len(names))
 
 
 def _curves(groups: Groups) -> Iterator[Curve]:

@@ -13,6 +13,8 @@ Cell = str | float | None
 class Table:
     header: list[str]
     rows: list[list[Cell]]
+    optional: int = 0
+    """How many of the last columns are left out of a task's table if it has nothing in them."""
 
     def csv(self) -> bytes:
         file = io.StringIO()
@@ -26,7 +28,9 @@ class Table:
 
     def of_task(self, task: str) -> "Table":
         """The rows whose first cell is `task`, without it."""
-        return Table(self.header[1:], [row[1:] for row in self.rows if row[0] == task])
+        rows, needed = [row for row in self.rows if row[0] == task], len(self.header) - self.optional
+        kept = [k for k in range(1, len(self.header)) if k < needed or any(row[k] is not None for row in rows)]
+        return Table([self.header[k] for k in kept], [[row[k] for k in kept] for row in rows])
 
 
 def shown(cell: Cell) -> str:

@@ -14,33 +14,60 @@ from torch import Tensor
 from neural_voql.agents.voql.agent import VOQL
 from neural_voql.bonuses import Bonus, Layout, is_differentiable, make_bonus
 from neural_voql.classes import Shape, make_oracle, takes_differences, trunk_factory
+from neural_voql.errors import UsageError
 from neural_voql.networks import mlp
 from neural_voql.regression import Oracle, Regression, Training, at
 from neural_voql.runs import checkpoint
+from neural_voql.runs.evaluation import evaluate
 from neural_voql.runs.training import train
-from neural_voql.spaces import ActionSpec, Encoder, Points
+from neural_voql.spaces import ActionSpec, Encoder, Env, Points
 from neural_voql.state import normal
 
-_ACTIONS, _ROWS = 2, 256
+_ACTIONS, _ROWS, _STEPS = 2, 256, 128
 Observations = int | tuple[int, ...] | gym.Space[Any]
 
 
-def check_network(network: object, size: Observations = 4, *, continuous: bool = False, **settings: Any) -> None:
+def check_network(
+    network: object,
+    size: Observations | Env = 4,
+    *,
+    env: Env | None = None,
+    continuous: bool = False,
+    **settings: Any,
+) -> None:
     """Check a `network`, which is a name or a factory.
 
-    Observations have `size` values, or that shape, or come from that space. With `continuous` it is checked as the
-    critic and the actor of a continuous action. `settings` are VOQL's, such as a `trunk` or a `history`.
+    Give your own environment, as `env` or in place of `size`, to check it on those observations and actions, and
+    then to train and act in it for a few steps. Otherwise observations have `size` values, or that shape, or come
+    from that space, and with `continuous` it is checked as the critic and the actor of a continuous action.
+    `settings` are VOQL's, such as a `trunk` or a `history`.
     """
-    rng, env, trunk = np.random.default_rng(0), _SignTask(size, continuous), settings.get("trunk", "auto")
+    env, dims = size if isinstance(size, Env) else env, int(continuous)
+    if env is not None:
+        if continuous or (size is not env and size != 4):
+            raise UsageError("An environment has its own observations and actions. Leave out size and continuous.")
+        agent: VOQL = VOQL(env, **{"network": network, **_quick(settings)})
+        size, dims = agent.task.observation_space, agent.preprocessor.action_spec.continuous_dims
+        settings.pop("bins", None)
+    assert not isinstance(size, Env)
+    _check_on_known_answers(network, _SignTask(size, dims), dims, settings)
+    if env is not None:
+        _train_briefly(agent, env)
+        evaluate(agent, env, 1, max_steps=_STEPS)
+
+
+def _check_on_known_answers(network: object, env: "_SignTask", dims: int, settings: dict[str, Any]) -> None:
+    """`dims` are the continuous dimensions of an action."""
+    rng, trunk = np.random.default_rng(0), settings.get("trunk", "auto")
     factory, differences = trunk_factory(network, trunk, mlp), takes_differences(network, trunk)
     obs_spec = Encoder(env.observation_space, settings.get("history", 1), differences=differences).obs_spec
     points = Points.standard(normal(rng, _ROWS // 4, obs_spec.size))
     here, actions = torch.arange(_ROWS) % len(points), torch.arange(_ROWS) // len(points) % _ACTIONS
     truth, actions = (points.x[here, 0] + 2 * actions - 1)[:, None], actions[:, None]
     shape = Shape(obs_spec, 1, ActionSpec((_ACTIONS,)))
-    if continuous:  # The two actions become the two ends of one dimension.
-        points = points.with_actions(torch.tensor([[-1.0], [1.0]]).expand(len(points), -1, -1))
-        here, actions, shape = _ACTIONS * here + actions[:, 0], 0 * actions, Shape(obs_spec.followed_by(1), 1)
+    if dims:  # The two actions become two opposite corners.
+        points = points.with_actions(torch.tensor([[-1.0], [1.0]]).expand(len(points), -1, dims))
+        here, actions, shape = _ACTIONS * here + actions[:, 0], 0 * actions, Shape(obs_spec.followed_by(dims), 1)
     # Half of the rows repeat the others with a wrong target and a tiny weight, which the fit has to respect.
     wrong = (torch.arange(_ROWS) >= _ROWS // 2)[:, None]
     targets, weights = truth + 5 * wrong, torch.where(wrong, 1e-3, 1.0)
@@ -65,8 +92,8 @@ def check_network(network: object, size: Observations = 4, *, continuous: bool =
     _require(torch.allclose(values[:1], oracle.predict(points[:1]), atol=1e-2), "a row must not depend on its batch")
     _require(torch.equal(before, snapshot(points)), "a snapshot must not change with later fits")
     _require(torch.equal(fit(_restored(oracle, fresh), 1), fit(oracle, 1)), "state_dict must hold all of its state")
-    _require(not continuous or _follows_the_action(oracle.predict, points), "it must have a gradient in the action")
-    _check_in_agent(env, {"network": network, "warmup": 32, **settings})
+    _require(not dims or _follows_the_action(oracle.predict, points), "it must have a gradient in the action")
+    _check_in_agent(env, {"network": network, **_quick(settings)})
 
 
 def check_bonus(bonus: object, size: int = 4, *, continuous: bool = False) -> None:
@@ -109,8 +136,8 @@ def check_bonus(bonus: object, size: int = 4, *, continuous: bool = False) -> No
     _require(torch.equal(fed(_restored(subject, fresh)), fed(subject)), "state_dict must hold all of its state")
     subject.clear()
     _require(subject.width(seen).mean() > 0.5, "clear must forget the data")
-    form = {"horizon": 1} if getattr(subject, "lazy", False) else {"warmup": 32}
-    _check_in_agent(_SignTask(size, continuous), {"bonus": copy.deepcopy(bonus), **form})
+    form = {"horizon": 1} if getattr(subject, "lazy", False) else {}
+    _check_in_agent(_SignTask(size, int(continuous)), {"bonus": copy.deepcopy(bonus), **_quick(form)})
 
 
 def _require(holds: bool | Tensor, rule: str) -> None:
@@ -138,21 +165,29 @@ def _follows_the_action(function: Callable[[Points], Tensor], points: Points) ->
     return bool(slope.isfinite().all() and slope[:, -1].any())
 
 
+def _quick(settings: dict[str, Any]) -> dict[str, Any]:
+    """The `settings`, with early and short fits."""
+    return {"updates": 2} | ({} if settings.get("horizon") else {"warmup": 32}) | settings
+
+
+def _train_briefly(agent: VOQL, env: Env) -> None:
+    train(agent, env, _STEPS)
+    _require(all(map(np.isfinite, agent.metrics().values())), "VOQL's estimates must stay finite with it")
+
+
 def _check_in_agent(env: "_SignTask", settings: dict[str, Any]) -> None:
     outside = torch.get_rng_state()
-    agent: VOQL = VOQL(env, updates=2, **settings)
-    train(agent, env, 128)
-    _require(all(map(np.isfinite, agent.metrics().values())), "VOQL's estimates must stay finite with it")
+    _train_briefly(VOQL(env, **settings), env)
     _require(torch.equal(outside, torch.get_rng_state()), "it must leave torch's global generator alone")
 
 
 class _SignTask(gym.Env[Any, Any]):
     """One step: name the sign of the first encoded value."""
 
-    def __init__(self, size: Observations, continuous: bool) -> None:
+    def __init__(self, size: Observations, dims: int) -> None:
         given = size if isinstance(size, gym.Space) else gym.spaces.Box(-np.inf, np.inf, np.zeros(size).shape)
         self.observation_space, self.encode = copy.deepcopy(given), Encoder(given)
-        self.action_space = gym.spaces.Box(-1, 1, (1,)) if continuous else gym.spaces.Discrete(_ACTIONS)
+        self.action_space = gym.spaces.Box(-1, 1, (dims,)) if dims else gym.spaces.Discrete(_ACTIONS)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

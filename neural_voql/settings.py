@@ -1,10 +1,11 @@
 """Frozen, checked settings. A field's name is its keyword, its flag and its TOML key."""
 
+import inspect
 import math
 import numbers
-from collections.abc import Mapping
-from dataclasses import Field, dataclass, field, fields
-from typing import Any, Literal, Self
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass, field, fields, is_dataclass
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from neural_voql.errors import UsageError, unknown
 
@@ -12,6 +13,10 @@ FloatOrAuto = float | Literal["auto"]
 """For a number whose default depends on the task."""
 IntOrAuto = int | Literal["auto"]
 
+_Keywords = ParamSpec("_Keywords")
+_Owner = TypeVar("_Owner")
+_Subject = TypeVar("_Subject")
+_Result = TypeVar("_Result")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -47,6 +52,32 @@ class Settings:
     @classmethod
     def names(cls) -> list[str]:
         return [spec.name for spec in fields(cls)]
+
+
+def keywords_of(
+    settings: Callable[_Keywords, Settings],
+) -> Callable[
+    [Callable[Concatenate[_Owner, _Subject, ...], _Result]], Callable[Concatenate[_Owner, _Subject, _Keywords], _Result]
+]:
+    """Gives a method `(self, subject, **settings)` the fields of a `Settings` class as its keywords.
+
+    Editors and type checkers read them from this function's types, and `help` and notebooks from the signature and
+    the docstring that it writes. So the class is the only list of them.
+    """
+
+    def described(method: Any) -> Any:
+        kind: Any = settings
+        signature = inspect.signature(method)
+        own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+        method.__signature__ = signature.replace(parameters=[*own, *inspect.signature(kind).parameters.values()])
+        # A preset changes a default, and leaves the help to the class that declared the setting.
+        declared = [spec for base in kind.__mro__ if is_dataclass(base) for spec in fields(base)]
+        helps = {spec.name: spec.metadata["help"] for spec in reversed(declared) if spec.metadata["help"]}
+        lines = [f"    {spec.name}: {helps[spec.name]}. Default: {spec.default!r}." for spec in fields(kind)]
+        method.__doc__ = "\n".join([inspect.cleandoc(method.__doc__ or ""), "", "Keyword Args:", *lines])
+        return method
+
+    return described
 
 
 def _convert(spec: Field[Any], value: Any) -> Any:

@@ -1,9 +1,11 @@
 """The agent. It acts by Eq. 9, and a `horizon` decides which form does the learning."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from neural_voql.agents.base import BaseAgent, OpenEpisode
+import numpy as np
+
+from neural_voql.agents.base import BaseAgent, OpenEpisode, TrajectorySample
 from neural_voql.agents.voql.equations import switches
 from neural_voql.agents.voql.module.policy import PolicyModule
 from neural_voql.agents.voql.settings import VOQLSettings
@@ -11,7 +13,8 @@ from neural_voql.agents.voql.values import F1, F2
 from neural_voql.devices import HOST, working_on
 from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
-from neural_voql.spaces import Actions, Env, Preprocessor, Task
+from neural_voql.settings import keywords_of
+from neural_voql.spaces import Actions, EncodedObservation, Env, Preprocessor, Task
 
 _SWITCH_MEMORY = 1000
 LEVELS = 5  # The paper's form has no actor, so it cuts a continuous dimension into levels.
@@ -29,21 +32,31 @@ E = TypeVar("E", bound=VOQLEpisode)
 
 
 class VOQL(BaseAgent[E]):
-    """Variance-weighted optimistic Q-learning. The keywords are `VOQLSettings`' fields."""
+    """Variance-weighted optimistic Q-learning, for discrete, continuous and mixed actions.
+
+    Train it with `nv.train(agent, env, steps)`, or with `act` and `observe` in a loop of your own, and play
+    `agent.policy()`. Every keyword has a default, and "auto" is inferred from the task: see `describe()`.
+    """
 
     name: ClassVar[str] = "voql"
     saved = (*BaseAgent.saved, "switched_share")
     Settings: ClassVar[type[VOQLSettings]] = VOQLSettings
     settings: VOQLSettings
 
-    def __new__(cls, env: Env | Task | None = None, **settings: Any) -> "VOQL":
-        if cls is not VOQL:
-            return super().__new__(cls)
-        episodic = cls.Settings.from_mapping(settings).horizon
-        form = "episodic.agent:EpisodicVOQL" if episodic else "stationary:StationaryVOQL"
-        return super().__new__(resolve("agent", f"{__package__}.{form}", {}))
+    if not TYPE_CHECKING:  # An editor would show this in place of `__init__`.
 
+        @keywords_of(VOQLSettings)
+        def __new__(cls, env: Env | Task | None = None, **settings: Any) -> "VOQL":
+            """Chooses the form that the `horizon` asks for."""
+            if cls is not VOQL:
+                return super().__new__(cls)
+            episodic = cls.Settings.from_mapping(settings).horizon
+            form = "episodic.agent:EpisodicVOQL" if episodic else "stationary:StationaryVOQL"
+            return super().__new__(resolve("agent", f"{__package__}.{form}", {}))
+
+    @keywords_of(VOQLSettings)
     def __init__(self, env: Env | Task, **settings: Any) -> None:
+        """An untrained agent for the spaces and the time limit of `env`: a Gymnasium environment, or a vector."""
         self.settings = self.Settings.from_mapping(settings)
         stepwise = self.settings.horizon or self.Settings is not VOQLSettings
         super().__init__(env, self.settings, self.settings.bins or (LEVELS if stepwise else 0))
@@ -64,6 +77,19 @@ class VOQL(BaseAgent[E]):
         agent: Any = self.on_host()
         with working_on(HOST):
             return PolicyModule(agent.preprocessor, agent.learner, needs_mask=bool(self.mask_source))
+
+    def values_along(self, trajectory: TrajectorySample) -> np.ndarray:
+        """The mean estimate of each step of a `trajectory`, for the action that was taken."""
+        obs_spec, action_spec = self.preprocessor.obs_spec, self.preprocessor.action_spec
+        frames = np.asarray(trajectory.inputs).reshape(-1, obs_spec.history, obs_spec.frame_size)
+        if obs_spec.differences:
+            frames = np.concatenate([frames[:, :1], frames[:, :1] - frames[:, 1:].cumsum(1)], axis=1)
+        taken, continuous = np.split(trajectory.moves, [action_spec.columns], axis=1)
+        with working_on(self.device):
+            estimate = self._estimator()
+            steps = zip(frames.astype(obs_spec.frame_dtype), continuous, strict=True)
+            means = np.array([estimate(EncodedObservation(seen), action[None])[0, 0] for seen, action in steps])
+        return means.mean(1, where=taken > 0 if action_spec.columns else True)
 
     def idle_settings(self) -> dict[str, str]:
         continuous = bool(Actions(self.task.action_space).action_spec.continuous_dims)

@@ -1,7 +1,6 @@
 """`watch`: a run's policy in a window, or as a GIF."""
 
 import os
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from neural_voql.errors import UsageError
 from neural_voql.runs import video
 from neural_voql.runs.files import write_output
 from neural_voql.runs.folder import RunFolder
+from neural_voql.runs.screens import has_screen
 from neural_voql.runs.settings import WatchSettings
 
 _MOST_FRAMES, _SIDE = 500, 600
@@ -33,11 +33,7 @@ def watch(
     """
     chosen, parts = WatchSettings.split(settings)
     stored = RunFolder(folder, trust)
-    if (
-        gif is None
-        and sys.platform == "linux"
-        and not {"DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"} & {*os.environ}
-    ):
+    if gif is None and not has_screen() and "SDL_VIDEODRIVER" not in os.environ:
         raise UsageError("There is no screen to open a window on. Write a GIF with --gif.")
     if gif is not None and Path(gif).suffix.lower() != ".gif":
         raise UsageError(f"The name of a GIF must end in .gif, and {gif} does not.")

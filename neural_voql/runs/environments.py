@@ -15,12 +15,14 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from neural_voql.errors import UsageError
 from neural_voql.imports import missing_extra, resolve
 from neural_voql.runs.arguments import restored, stored, unstorable, without_credentials
+from neural_voql.runs.screens import default_variables, has_screen
 from neural_voql.runs.settings import RunSettings
 from neural_voql.runs.workers import Workers
 from neural_voql.spaces import Env, single_spec
 
 _ALWAYS_REGISTERED = ("gymnasium", "neural_voql", "minatar")
 _EXTRAS = ("box2d", "mujoco")
+_DM_CONTROL = "dm_control/"
 
 
 def make_env(run: RunSettings) -> gym.Env[Any, Any]:
@@ -46,6 +48,8 @@ def make_envs(run: RunSettings) -> Env:
 
 def _make(name: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
     values = {"disable_env_checker": True} | restored(arguments)  # We check too, and its checks trip on tensors.
+    if name.removeprefix("shimmy:").startswith(_DM_CONTROL):
+        _register_dm_control(name)
     try:
         if name.startswith("MinAtar/") and name not in gym.registry:  # Importing it does not register its games.
             importlib.import_module("minatar.gym").register_envs()
@@ -64,6 +68,15 @@ def _make(name: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
             raise
         cause = error.__cause__ or error  # Gymnasium's own message repeats the arguments, credentials and all.
         raise UsageError(f"{name} does not accept the arguments {without_credentials(arguments)}: {cause}") from error
+
+
+def _register_dm_control(name: str) -> None:
+    """dm_control chooses its OpenGL as it is imported, and by default one that needs a screen."""
+    with default_variables({} if has_screen() else {"MUJOCO_GL": "disable"}):
+        try:
+            importlib.import_module("shimmy.dm_control_compatibility")
+        except ImportError as error:
+            raise missing_extra(name, "dm-control", "shimmy[dm-control]") from error
 
 
 @dataclass(frozen=True)
@@ -102,6 +115,8 @@ def _is_copy(value: Any, registered: Any) -> bool:
 
 def _importable_id(spec: EnvSpec) -> str:
     """With the module of its entry point, whose import registers the id in another process."""
+    if spec.id.startswith(_DM_CONTROL):
+        return spec.id
     entry = spec.entry_point
     module = entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
     importable = module != "__main__" and getattr(sys.modules.get(module), "__spec__", None)

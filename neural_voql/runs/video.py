@@ -2,10 +2,8 @@
 
 import io
 import math
-import os
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import gymnasium as gym
@@ -17,12 +15,15 @@ from neural_voql.agents.protocol import Agent
 from neural_voql.errors import UsageError
 from neural_voql.runs.environments import make_env
 from neural_voql.runs.evaluation import play
+from neural_voql.runs.screens import default_variables
 from neural_voql.runs.settings import EvalSettings, RunSettings, WatchSettings
 from neural_voql.spaces import Env
 
 _FASTEST = 25  # Frames a second. Browsers slow down a GIF that asks for many more.
 _PREVIEW_FRAMES, _PREVIEW_SIDE = 60, 320
 _PAUSE = 600  # Milliseconds on the last frame.
+# Keeps pygame from looking for a screen and a speaker, and from complaining where there is none.
+_NO_DEVICES = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
 
 
 def rendering_env(run: RunSettings) -> gym.Env:
@@ -59,7 +60,7 @@ def gif(agent: Agent, env: gym.Env, settings: EvalSettings, most_frames: int, si
     # Playing costs far less than drawing, so the episodes are played once first, to see which frames are needed.
     steps = sum(1 for number in range(settings.episodes) for _ in play(agent, env, settings, number))
     stride = math.ceil(max(steps / most_frames, steps_per_second(env) / _FASTEST))
-    with _without_devices():
+    with default_variables(_NO_DEVICES):
         first, *others = _small(frames(agent, env, settings, stride), side)
     milliseconds, file = 1000 * stride / steps_per_second(env), io.BytesIO()
     durations = [milliseconds] * len(others) + [milliseconds + _PAUSE]
@@ -79,18 +80,6 @@ def preview(agent: Agent, env: Env) -> bytes | None:
         single.unwrapped.render_mode = mode
 
 
-@contextmanager
-def _without_devices() -> Iterator[None]:
-    """Keeps pygame from looking for a screen and a speaker, and from complaining where there is none."""
-    drivers = {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - os.environ.keys()
-    os.environ.update(dict.fromkeys(drivers, "dummy"))
-    try:
-        yield
-    finally:
-        for name in drivers:
-            del os.environ[name]
-
-
 def _renders(env: Env) -> bool:
     return "rgb_array" in env.metadata.get("render_modes", ())
 
@@ -100,6 +89,10 @@ def _drawn(env: gym.Env) -> np.ndarray:
         frame = np.asarray(env.render())
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"Drawing this environment needs a package that is missing: {error}") from error
+    except RuntimeError as error:
+        if "OpenGL" not in str(error):
+            raise
+        raise UsageError(f"{error} To draw without a screen, set MUJOCO_GL=egl or MUJOCO_GL=osmesa.") from error
     if frame.ndim not in (2, 3):
         raise UsageError(f"render() must return an image, but its result has the shape {frame.shape}.")
     return (frame * (255 if frame.dtype.kind == "f" and frame.max() <= 1 else 1)).astype(np.uint8)

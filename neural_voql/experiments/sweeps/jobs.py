@@ -10,7 +10,7 @@ from typing import Any
 from neural_voql.agents import chosen_agent
 from neural_voql.errors import UsageError
 from neural_voql.imports import UNSTORED
-from neural_voql.runs.arguments import unstorable, without_credentials
+from neural_voql.runs.arguments import restored, unstorable, without_credentials
 from neural_voql.runs.config import FILE, PARTS, Config, run_settings
 from neural_voql.runs.files import slug
 from neural_voql.runs.migration.settings import as_begun
@@ -106,8 +106,7 @@ def plan(envs: Iterable[str], grid: Mapping[str, Any], seeds: int, values: Mappi
         point = dict(zip(axes, options, strict=True))
         arguments = {name.removeprefix(_ENV_ARG): point.pop(name) for name in axes if name.startswith(_ENV_ARG)}
         chosen = checked({**values, **point, "env": env, "env_arg": run_settings(values).env_arg | arguments})
-        named = sorted((arguments | {name: chosen[name] for name in point}).items())
-        folder = out / slug(env) / (",".join(f"{slug(name)}={slug(value)}" for name, value in named) or "default")
+        folder = _folder(out / slug(env), {name: chosen[name] for name in point}, arguments, chosen, settings)
         if settings.setdefault(folder, chosen) != chosen:
             raise UsageError(f"Two settings would share the folder {folder}. Sweep them into different ones.")
     rows = (
@@ -115,6 +114,38 @@ def plan(envs: Iterable[str], grid: Mapping[str, Any], seeds: int, values: Mappi
         for folder, chosen in settings.items()
     )
     return [job for column in zip(*rows, strict=True) for job in column]
+
+
+def _folder(
+    parent: Path,
+    point: dict[str, Any],
+    arguments: dict[str, Any],
+    chosen: Mapping[str, Any],
+    planned: Mapping[Path, Mapping[str, Any]],
+) -> Path:
+    """That of a `point` of the grid with its `arguments`, whose settings are all those `chosen`.
+
+    A credential gets a number in place of its value: the one that it has on disk, or else the first that is free.
+    """
+
+    def named(values: dict[str, Any]) -> Path:
+        pairs = sorted((values | point).items())
+        return parent / (",".join(f"{slug(name)}={slug(value)}" for name, value in pairs) or "default")
+
+    def holds(folder: Path) -> list[Any]:
+        """The values of the credentials that the runs in a folder have, or will have."""
+        begun = [Config.of_run(file.parent).run.env_arg for file in folder.glob(f"seed-*/{FILE}")]
+        runs = [planned[folder]["env_arg"]] if folder in planned else begun
+        return [[each.get(name) for name in secret] for each in runs]
+
+    plain = restored(arguments)
+    secret = [name for name, shown in without_credentials(arguments).items() if repr(shown) != repr(plain[name])]
+    if not secret or named(arguments).exists():  # An earlier release began it under that name.
+        return named(arguments)
+    count = len(planned) + len(list(parent.glob("*"))) + 1
+    folders = [named(arguments | dict.fromkeys(secret, f"hidden-{number + 1}")) for number in range(count)]
+    own = [chosen["env_arg"][name] for name in secret]
+    return min(folders, key=lambda folder: (own not in holds(folder), bool(holds(folder))))
 
 
 def first_seed(values: Mapping[str, Any]) -> int:

@@ -86,7 +86,7 @@ def test_a_sweep_of_an_earlier_release_keeps_its_folders(tmp_path):
 
 _COMMANDS = """
 from neural_voql.cli import main
-task = "train dm_control/cartpole-balance-v0 --warmup 32 --updates 1 --eval-episodes 0"
+task = "train dm_control/cartpole-balance-v0 --num-envs 2 --warmup 32 --updates 1 --eval-episodes 0"
 lines = [f"{task} --steps 40 --out run", "resume run --steps 80", f"{task} --steps 80 --out whole", "export run"]
 assert [main(line.split()) for line in [*lines, "watch run --gif", "eval run --episodes 1 --json"]] == [0] * 4 + [2, 0]
 """

@@ -114,7 +114,7 @@ def test_a_file_gets_plain_lines(capsys, monkeypatch, seconds, lines):
     monkeypatch.setattr(progress, "LINE_SECONDS", seconds)
     trained(None, Telling(), 10, progress=True)
     text = capsys.readouterr().err
-    assert len(re.findall(r"^\d+ of 10 steps in ", text, re.MULTILINE)) == lines
+    assert len(re.findall(r"^\d+/10 steps in ", text, re.MULTILINE)) == lines
     assert text.endswith("training return 0\n") and not {"\r", "\x1b", "━"} & set(text)
 
 

@@ -57,7 +57,7 @@ def _drawn_every(seconds: float, show: Show, draw: Callable[[], None]) -> Iterat
 def _line(bar: Progress, unit: str) -> str:
     (task,) = bar.tasks
     left = f"about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
-    done = f"{task.completed:,} of {task.total:,} {unit} in {timedelta(seconds=round(task.elapsed or 0))}"
+    done = f"{task.completed}/{task.total} {unit} in {timedelta(seconds=round(task.elapsed or 0))}"
     return ", ".join(filter(None, [done, left, task.description]))
 
 

@@ -6,10 +6,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 from gymnasium.vector.async_vector_env import AsyncState
 
@@ -79,7 +81,15 @@ def _make_copy(make: Callable[[], gym.Env[Any, Any]], trainer: int) -> gym.Env[A
         if sys.platform != "win32":
             os.setsid()  # Ctrl-C reaches a whole group, and would end those children before the run is saved.
             os.register_at_fork(after_in_child=partial(_handle_signals, signal.SIG_DFL))
-    return Stackable(make())
+    return _Copy(make())
+
+
+class _Copy(Stackable):
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """Without its entry point, which may be a local function that no pipe can carry."""
+        spec = super().spec
+        return spec and replace(spec, entry_point=None)
 
 
 def _handle_signals(handler: Any) -> None:

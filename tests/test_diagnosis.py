@@ -78,11 +78,12 @@ def pushing():
         (Cue(), 960, {"warmup": 900}, "hidden state", 'history=4 .* network="gru"'),
         (Lock(), 320, {}, "no reward", "has been 0.* optimism=3"),
         (pushing(), 240, {"bonus": "none"}, "no reward", "avoid costs.* the default bonus"),
+        (Lock(cost=0.01), 600, {"warmup": 700}, "no reward", "avoid costs"),
         (Signs(5), 560, {}, "noise", "9\\d% of the rewards.* eval_episodes"),
         (Patience(), 480, {"discount": 0.3}, "horizon", "too short.* discount=0.92"),
         (gym.make("Pendulum-v1", max_episode_steps=20), 160, {"warmup": 200}, "too few steps", "--steps 640"),
     ],
-    ids=["hidden state", "no reward", "only costs", "noise", "short horizon", "too few steps"],
+    ids=["hidden state", "no reward", "only costs", "costs by state", "noise", "short horizon", "too few steps"],
 )
 def test_each_ailment_is_named_alone_with_its_option(tmp_path, env, steps, settings, name, words):
     found = diagnosed(tmp_path, env, steps, **settings)

@@ -33,7 +33,7 @@ def findings(agent: Any, trend: Trend) -> list[Finding]:
     found: list[Finding | None] = []
     if experience := Experience.of(agent):
         sample, measured = experience.sample(), predictability(experience)
-        found += [_hidden_state(agent, measured), _no_reward(agent, trend, experience, sample), _noise(measured)]
+        found += [_hidden_state(agent, measured), _no_reward(agent, experience, sample), _noise(measured)]
         found += [_horizon(agent, trend, experience, sample)]
     elif trend.known and len(trend.episodes) and not (trend.episodes[:, 1].any() or trend.points[:, 1].any()):
         found.append(_nothing_found(agent, "every episode has earned 0."))
@@ -47,7 +47,7 @@ def _hidden_state(agent: Any, measured: Predictability | None) -> Finding | None
     return Finding("hidden state", hidden_state.evidence(measured), hidden_state.remedy(agent.settings.history))
 
 
-def _no_reward(agent: Any, trend: Trend, experience: Experience, sample: Sample) -> Finding | None:
+def _no_reward(agent: Any, experience: Experience, sample: Sample) -> Finding | None:
     """Where some episodes terminate sooner than others, even a constant reward has something to teach."""
     rewards, lengths = experience.rewards, np.bincount(experience.firsts())
     if not rewards.any():
@@ -62,8 +62,7 @@ def _no_reward(agent: Any, trend: Trend, experience: Experience, sample: Sample)
     terms = np.hstack([np.ones((len(sample.actions), 1)), sample.actions, sample.actions**2, np.abs(sample.actions)])
     left = sample.rewards - terms @ np.linalg.lstsq(terms, sample.rewards)[0]
     of_actions = left.var() < 1e-4 * sample.rewards.var()
-    avoided = trend.known and trend.quarters[1] == 0
-    if (of_actions or avoided) and _leads_somewhere(sample):
+    if (of_actions or _always_a_free_action(sample)) and _leads_somewhere(sample):
         return _nothing_found(agent, "no step has paid more than 0, and all it can learn from these is to avoid costs.")
     return None
 
@@ -121,6 +120,14 @@ def _horizon(agent: Any, trend: Trend, experience: Experience, sample: Sample) -
             f"Try discount={_discount_for(4 * persists)}, or leave it out.",
         )
     return None
+
+
+def _always_a_free_action(sample: Sample) -> bool:
+    """Whether each observation that has met several actions has had both a cost and none."""
+    states = np.unique(sample.observations, axis=0, return_inverse=True)[1].ravel()
+    visits = [states == state for state in np.flatnonzero(np.bincount(states) > 1)]
+    rewards = [sample.rewards[rows] for rows in visits if np.ptp(sample.actions[rows], axis=0).any()]
+    return bool(rewards) and all(paid.min() < 0 == paid.max() for paid in rewards)
 
 
 def _leads_somewhere(sample: Sample) -> bool:

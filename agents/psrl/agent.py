@@ -15,6 +15,7 @@ from neural_voql.devices import working_on
 from neural_voql.errors import UsageError
 from neural_voql.networks import mlp
 from neural_voql.replay import ReplayBuffer
+from neural_voql.settings import keywords_of
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task
 from neural_voql.spaces.limits import PLANNED_CHOICES, require_within
 
@@ -40,7 +41,9 @@ class PSRL(BaseAgent[PSRLEpisode]):
     Episode = PSRLEpisode
     settings: PSRLSettings
 
+    @keywords_of(PSRLSettings)
     def __init__(self, env: Env | Task, **settings: Any) -> None:
+        """An untrained agent for the spaces and the time limit of `env`: a Gymnasium environment, or a vector."""
         self.settings = chosen = PSRLSettings.from_mapping(settings)
         super().__init__(env, chosen, bins=0, recalls=True)  # An action may show in the observations only later.
         action_spec, mend = self.preprocessor.action_spec, "PSRL tries each one at every step, so use VOQL."

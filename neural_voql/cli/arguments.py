@@ -56,7 +56,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     watch.add_argument("--gif", nargs="?", const="", metavar="FILE", help="write a GIF [DIR/policy.gif]")
     export = on_a_run("export", "write a VOQL policy as ONNX", policy=True)
     export.add_argument("--out", type=Path, metavar="FILE", help="where to write it [DIR/policy.onnx]")
-    on_a_run("diagnose", "say whether a run is still finding and learning things")
+    on_a_run("diagnose", "say why a run is not learning, and what to try")
     training(
         "sweep", "train environments × settings × seeds", SweepSettings, required=True, help="the folder of all runs"
     )

@@ -57,7 +57,8 @@ def eval_(
     ):
         torch.set_num_threads(settings.run.threads)
         result = evaluate(stored.restore(settings, best=best)[0], env, **flags)
-    print(json.dumps({"mean": result.mean, "std": result.std, **asdict(result)}) if as_json else f"Return: {result}")
+    found = {name: value for name, value in asdict(result).items() if value is not None}
+    print(json.dumps({"mean": result.mean, "std": result.std, **found}) if as_json else f"Return: {result}")
 
 
 def watch(folder: Path, gif: str | None = None, **flags: Any) -> None:

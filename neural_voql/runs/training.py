@@ -20,11 +20,13 @@ from neural_voql.runs.environments import Recipe, make_env
 from neural_voql.runs.episodes import Episode
 from neural_voql.runs.evaluator import Evaluator
 from neural_voql.runs.folder import RunFolder
+from neural_voql.runs.hidden_state import HiddenStateNotice
 from neural_voql.runs.identity import Witness
 from neural_voql.runs.interrupts import deferred_signals
 from neural_voql.runs.loop import Loop
-from neural_voql.runs.moments import Callback, moments
-from neural_voql.runs.progress import RecentReturns, progress_bar
+from neural_voql.runs.metrics import Metrics
+from neural_voql.runs.moments import Callback, moments, shown_in
+from neural_voql.runs.progress import progress_bar
 from neural_voql.runs.recorder import Recorder, recording
 from neural_voql.runs.settings import WATCHING, RunSettings
 from neural_voql.spaces import Env
@@ -93,16 +95,17 @@ def run(
             if as_made and settings.num_envs > 1:  # Where there are several copies, there can be one more.
                 eval_env = stack.enter_context(closing(make_env(settings)))
             evaluator = Evaluator(loop, settings, eval_env, as_made)
-        recorder = folder and stack.enter_context(recording(folder, config, loop, witness))
+        metrics, notice = Metrics(), HiddenStateNotice(loop.agent, folder.path if folder else None, progress)
+        recorder = folder and stack.enter_context(recording(folder, config, loop, witness, metrics))
         if recorder:
             consumers.insert(0, recorder)
         if progress:
             if hasattr(loop.agent, "describe"):
                 print(announcements.chosen(loop.agent.describe()), file=sys.stderr)
-            show, note = stack.enter_context(progress_bar(loop.agent.steps, settings.steps)), RecentReturns()
-            consumers.append(lambda now: show(now.steps, note([episode.total_reward for episode in now.episodes])))
+            consumers.append(shown_in(stack.enter_context(progress_bar(loop.agent.steps, settings.steps))))
         stopped, steps = False, loop.run(settings.steps)
-        for moment in moments(loop.agent, witness.watching(steps) if witness else steps, evaluator):
+        for moment in moments(loop, witness.watching(steps) if witness else steps, settings.steps, evaluator, metrics):
+            notice.check()
             episodes += moment.episodes
             answers = [consume(moment) for consume in consumers]
             stopped = any(answer is True or answer is np.True_ for answer in answers)

@@ -17,6 +17,7 @@ from neural_voql.agents.voql.values import ESTIMATES, TAGS
 from neural_voql.classes import default_trunk
 from neural_voql.devices import working_on
 from neural_voql.errors import UsageError
+from neural_voql.settings import keywords_of
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task
 
 
@@ -130,9 +131,19 @@ class FLSVI(EpisodicVOQL):
     name: ClassVar[str] = "f-lsvi"
     Settings = FLSVISettings
 
+    @keywords_of(FLSVISettings)
+    def __init__(self, env: Env | Task, **settings: Any) -> None:
+        """An untrained agent for the spaces and the time limit of `env`: a Gymnasium environment."""
+        super().__init__(env, **settings)
+
 
 class LSVIUCB(EpisodicVOQL):
     """LSVI-UCB. The keywords are `VOQLSettings`' fields, and `horizon` defaults to the time limit."""
 
     name: ClassVar[str] = "lsvi-ucb"
     Settings = LSVIUCBSettings
+
+    @keywords_of(LSVIUCBSettings)
+    def __init__(self, env: Env | Task, **settings: Any) -> None:
+        """An untrained agent for the spaces and the time limit of `env`: a Gymnasium environment."""
+        super().__init__(env, **settings)

@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from neural_voql.agents.action_values import Estimator, QValues, q_values
+from neural_voql.agents.data import DataSettings, logs_of
 from neural_voql.agents.description import Parts, description
 from neural_voql.agents.prediction import predict
 from neural_voql.agents.protocol import Policy
@@ -15,8 +16,10 @@ from neural_voql.agents.settings import AgentSettings
 from neural_voql.classes import MEMORY_NETWORKS, takes_differences
 from neural_voql.devices import HOST, find_device, working_on
 from neural_voql.errors import UsageError
+from neural_voql.logs import Log
+from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, checked_reward, reported
-from neural_voql.spaces.masks import METHOD, has_mask_method, source_in
+from neural_voql.spaces.masks import INFO, METHOD, has_mask_method, source_in
 from neural_voql.state import State, Stateful
 
 Decide = Callable[[EncodedObservation, dict[Any, Any]], list[float]]
@@ -65,7 +68,16 @@ class BaseAgent(Stateful, Generic[E]):
     """
 
     name: ClassVar[str]
-    saved: ClassVar[tuple[str, ...]] = ("steps", "episodes", "total_time", "rng", "mask_source", "seed_bits")
+    saved: ClassVar[tuple[str, ...]] = (
+        "steps",
+        "episodes",
+        "total_time",
+        "rng",
+        "mask_source",
+        "seed_bits",
+        "given_steps",
+        "unfitted",
+    )
     Episode: type[E]
     settings: AgentSettings
 
@@ -79,6 +91,8 @@ class BaseAgent(Stateful, Generic[E]):
         self.total_time: float | None = None
         self.mask_source = METHOD if has_mask_method(env) else ""
         self.seed_bits = 31
+        self.given_steps, self.unfitted = 0, False
+        """The steps that `add_episodes` has stored, and whether it did so since the last `fit`."""
         self._best: Decide | None = None
         """The last `_greedy_policy`. A subclass drops it when it has learned more."""
 
@@ -88,6 +102,8 @@ class BaseAgent(Stateful, Generic[E]):
 
     def act_batch(self, seen: Mapping[int, tuple[Any, dict[str, Any] | None]]) -> dict[int, Any]:
         """The same for each lane's observation and info, in one pass through the network."""
+        if self.unfitted:
+            self.fit()
         observations, when = {}, f"before step {self.steps + 1}"
         for lane, (observation, info) in seen.items():
             self.preprocessor.masks.require(self.mask_source, info)
@@ -113,16 +129,24 @@ class BaseAgent(Stateful, Generic[E]):
         info: dict[str, Any] | None = None,
         lane: int = 0,
         later: bool = False,
+        *,
+        action: Any = None,
     ) -> None:
-        """Learn what followed the last action. With `later`, the agent may leave its fitting to `catch_up`."""
+        """Learn what followed the last action. With `later`, the agent may leave its fitting to `catch_up`.
+
+        `action` is what was really done, if a person or a safety layer replaced the one that `act` returned.
+        """
         episode, when = self.lanes.get(lane), f"at step {self.steps + 1}"
         if not (episode and episode.awaiting):
             raise UsageError("observe() takes the outcome of one act(). Call act() first.")
         ended = bool(terminated or truncated)
+        taken = episode.action if action is None else self._taken(episode, action)
         encoded, earned = (
-            self.preprocessor(observation, info, episode.frames, episode.action, when, ended),
+            self.preprocessor(observation, info, episode.frames, taken, when, ended),
             checked_reward(reward, when),
         )
+        if taken is not episode.action:
+            self._replace_action(episode, taken)
         episode.awaiting, episode.earlier, episode.length = False, episode.frames, episode.length + 1
         self.steps += 1
         self._note_mask(encoded, info)
@@ -133,6 +157,49 @@ class BaseAgent(Stateful, Generic[E]):
             self.end_episode(lane)
         if not later:
             self.catch_up()
+
+    def add_episodes(self, source: Any, weight: float = 1.0) -> None:
+        """Store episodes that someone else gathered. They do not count in `steps`, and a fault in any stores none.
+
+        `source` is a Minari dataset, its id or its folder; a run folder or an agent; an .npz of D4RL's arrays; or an
+        iterable of dicts of `observations` (one more than steps), `actions`, `rewards`, `terminations` and
+        `truncations`. Each step counts as `weight` of one of the agent's own, so give less for a changed environment.
+        They are learned by `fit`, or else before the next action.
+        """
+        replay, weight = self.replay_buffer(), DataSettings(weight=weight).weight
+        if any(episode.awaiting for episode in self.lanes.values()):
+            raise UsageError("An action is waiting for its outcome. Call observe() or end_episode() first.")
+        if source is self:
+            raise UsageError("An agent has its own episodes already. Give them to a new one.")
+        logs = logs_of(source, self.task, self.preprocessor, replay)
+        while logs:
+            log = logs.popleft()
+            log.write(replay, self.preprocessor, weight)
+            self.given_steps += len(log)
+            if log.forbidden is not None and not self.preprocessor.masks.key:
+                self.mask_source = self.mask_source or INFO
+            with working_on(self.device):
+                self._note_log(log)
+        self.unfitted = True
+
+    def fit(self, updates: int | None = None) -> None:
+        """Learn from what is stored, with no environment, for about `updates` gradient steps.
+
+        By default their number grows with the square root of the stored steps. Calling it again carries on.
+        """
+        updates = None if updates is None else DataSettings(updates=updates).updates
+        if not len(self.replay_buffer().rows):
+            raise UsageError("Nothing is stored to learn from. Call add_episodes() first.")
+        with working_on(self.device):
+            self._fit(updates)
+        self.unfitted, self._best = False, None
+
+    def replay_buffer(self) -> ReplayBuffer:
+        """What it has stored, for an agent that keeps its steps in order."""
+        raise UsageError(
+            "With a horizon, a step's weight is fixed as the agent takes it and repeats are merged, so it neither "
+            "takes nor gives stored episodes. Use VOQL without a horizon, or PSRL."
+        )
 
     def catch_up(self) -> None:
         """Do any fitting that is due. An agent that does all of it in `_learn` has none."""
@@ -250,6 +317,21 @@ class BaseAgent(Stateful, Generic[E]):
     def _note_mask(self, encoded: EncodedObservation, info: dict[str, Any] | None) -> None:
         if encoded.forbidden is not None:
             self.mask_source = source_in(info) or self.mask_source
+
+    def _taken(self, episode: E, action: Any) -> list[float]:
+        """The environment's `action`, encoded. If it is the agent's own choice, it is that very list."""
+        actions = self.preprocessor.actions
+        taken = actions.encode(action)
+        return episode.action if taken == actions.encode(actions.decode(episode.action)) else taken
+
+    def _replace_action(self, episode: E, action: list[float]) -> None:
+        episode.action = action
+
+    def _note_log(self, log: Log) -> None:
+        """These steps have just been stored."""
+
+    def _fit(self, updates: int | None) -> None:
+        raise NotImplementedError
 
     def _choose(self, observations: dict[E, EncodedObservation]) -> None:
         """Set each episode's `action`."""

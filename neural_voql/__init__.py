@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from neural_voql.experiments.sweeps.tune import tune
     from neural_voql.experiments.watching import watch
     from neural_voql.networks import by_name
+    from neural_voql.runs.collecting import collect
     from neural_voql.runs.evaluation import Evaluation, evaluate
     from neural_voql.runs.folder import load
     from neural_voql.runs.moments import Moment
@@ -39,6 +40,7 @@ _HOMES = {
     "by_name": "networks",
     "check_bonus": "conformance",
     "check_network": "conformance",
+    "collect": "runs.collecting",
     "diagnose": "experiments.diagnosis",
     "Evaluation": "runs.evaluation",
     "evaluate": "runs.evaluation",
@@ -64,6 +66,7 @@ __all__ = [
     "by_name",
     "check_bonus",
     "check_network",
+    "collect",
     "diagnose",
     "envs",
     "evaluate",

@@ -1,5 +1,6 @@
 """The agent: draws a model from its posterior, solves it, and follows the solution."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,10 +9,10 @@ from neural_voql.agents.base import BaseAgent, Decide, OpenEpisode, TrajectorySa
 from neural_voql.agents.description import Parts
 from neural_voql.agents.psrl.continuous import ContinuousWorld
 from neural_voql.agents.psrl.finite import FiniteWorld
-from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
+from neural_voql.agents.psrl.schedule import discount_for, pace, refit_is_due
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.bonuses import NoBonus
-from neural_voql.devices import working_on
+from neural_voql.devices import to_numpy, working_on
 from neural_voql.errors import UsageError
 from neural_voql.networks import mlp
 from neural_voql.replay import ReplayBuffer
@@ -20,6 +21,7 @@ from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task
 from neural_voql.spaces.limits import PLANNED_CHOICES, require_within
 
 _REPEAT = 0.7  # The chance that a random action of the warm-up is taken again.
+_UPDATES, _STAGE = 15, 500  # A fit's gradient steps over the root of its rows, and the most in one refit.
 
 
 class PSRLEpisode(OpenEpisode):
@@ -65,6 +67,21 @@ class PSRL(BaseAgent[PSRLEpisode]):
         """The current value of each curve, by its TensorBoard tag."""
         return self.world.curves | self._returns | {"posterior/draws": self.draws}
 
+    def replay_buffer(self) -> ReplayBuffer:
+        return self.replay
+
+    def _fit(self, updates: int | None) -> None:
+        """Usual refits, each as after enough new steps to earn its share of the updates, and each with its draw."""
+        replay, effort = self.replay, self.settings.effort
+        total = updates or effort * _UPDATES * math.sqrt(len(replay.rows))
+        steps = math.ceil(total / (2 * effort * pace(replay.added)))
+        stages = math.ceil(steps / min(_STAGE, len(replay.rows)))
+        for _ in range(stages):
+            self._refit(math.ceil(steps / stages))
+            if self.is_finite:
+                break
+            self._draw(EncodedObservation(to_numpy(replay.observations.stacks(replay.rows["here"][:1]))[0]))
+
     def _parts(self) -> Parts:
         spec = self.preprocessor.action_spec
         enumerable = len(spec.sizes) == 1 and not spec.continuous_dims
@@ -77,7 +94,8 @@ class PSRL(BaseAgent[PSRLEpisode]):
     def _trajectory(self, most: int) -> TrajectorySample:
         numbers, slots, actions = self.replay.spaced(most)
         moves = np.array([self.preprocessor.action_spec.vector(action) for action in actions])
-        return TrajectorySample(numbers + 1, self.replay.points(slots).raw, moves, self.world.widths(slots, actions))
+        steps = numbers + 1 - self.replay.given.up_to(numbers)
+        return TrajectorySample(steps, self.replay.points(slots).raw, moves, self.world.widths(slots, actions))
 
     def require_lanes(self, count: int) -> None:
         if count > 1 and not self.settings.redraw:
@@ -132,12 +150,15 @@ class PSRL(BaseAgent[PSRLEpisode]):
     def _refit_if_due(self, between_episodes: bool) -> None:
         replay, since = self.replay, self.replay.added - self.fitted_at
         outgrown = self.is_finite and not replay.counts.open
-        due = refit_is_due(replay.added, since, between_episodes) or not self.fitted_at or outgrown
-        if replay.added < self.settings.warmup or not due:
-            return
+        due = refit_is_due(replay.own, since, between_episodes) or not self.fitted_at or outgrown
+        if due and (replay.added >= self.settings.warmup or self.fitted_at):
+            self._refit(max(since, 1))
+
+    def _refit(self, newest: int) -> None:
+        replay = self.replay
         tabulable = len(self.preprocessor.action_spec.sizes) == 1 and replay.counts.open
         self.is_finite = tabulable and (self.preprocessor.countable or replay.repeats)
-        self.world.refit(max(since, 1))
+        self.world.refit(newest)
         self.fitted_at, self.must_draw, self._best = replay.added, True, None
 
     def _draw(self, encoded: EncodedObservation) -> None:

@@ -46,18 +46,22 @@ class Learner(Stateful):
 
     def refit(self, spread: bool) -> None:
         """Do the work that the schedule has due. A `spread` refit has a single round."""
+        self.train(self.schedule.rounds(self.replay.added, spread))
+        self.schedule.finish(self.replay.added, spread)
+
+    def train(self, rounds: int) -> None:
+        """So many rounds on stored batches. The units, the bonus and the table are kept up to date."""
         replay, calibration = self.replay, self.calibration
         if calibration.rewards.is_stale(replay.added):
             calibration.measure(replay)
             self.q.rebuild_bonus(replay)
-        for _ in range(self.schedule.rounds(replay.added, spread)):
+        for _ in range(rounds):
             batch = self.sample()
             self._follow(batch, self.update(batch))
         self.q.oracle.network.require_finite()
         self.q.extend_bonus(replay)
         if self.table:
             self.table.refit(self.q.oracle.predict)
-        self.schedule.finish(replay.added, spread)
 
     def sample(self) -> Segments:
         """A batch for one round. It covers the transitions since the last refit."""

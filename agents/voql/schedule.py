@@ -17,20 +17,21 @@ class Schedule(Stateful):
     """`spread` refits have a single round each, and come more often.
 
     Rounds are earned by the `novelty` of recent transitions: those that a table knows already earn few. `owed` is the
-    part of a round that is left over.
+    part of a round that is left over. Rows that were `given` leave the pace as it is for a new agent.
     """
 
-    saved = ("fitted_at", "novelty", "owed")
+    saved = ("fitted_at", "novelty", "owed", "given")
 
     def __init__(self, warmup: int, refit_every: int) -> None:
         self.warmup, self.refit_every = warmup, refit_every
-        self.fitted_at, self.novelty, self.owed = 0, 1.0, 0.0
+        self.fitted_at, self.novelty, self.owed, self.given = 0, 1.0, 0.0, 0
 
     def due_at(self, rows: int, spread: bool) -> int:
         """The transitions that the next refit waits for. Late in a long run each changes little, so it waits longer."""
         if not self.fitted_at:
             return self.warmup
-        wait = min(max(rows / _LATE_ROWS, 1), _LONGEST_WAIT) / (rounds_in_a_refit(rows) if spread else 1)
+        own = rows - self.given
+        wait = min(max(own / _LATE_ROWS, 1), _LONGEST_WAIT) / (rounds_in_a_refit(own) if spread else 1)
         return self.fitted_at + math.ceil(self.refit_every * wait)
 
     def newest(self, rows: int) -> int:
@@ -40,7 +41,8 @@ class Schedule(Stateful):
         self.novelty += (novelty - self.novelty) / self.refit_every
 
     def rounds(self, rows: int, spread: bool) -> int:
-        whole, self.owed = divmod(self.owed + self.novelty * (1 if spread else rounds_in_a_refit(rows)), 1)
+        most = 1 if spread else rounds_in_a_refit(rows - self.given)
+        whole, self.owed = divmod(self.owed + self.novelty * most, 1)
         return int(whole)
 
     def finish(self, rows: int, spread: bool) -> None:

@@ -8,6 +8,7 @@ import torch
 from neural_voql.agents.action_values import Estimator
 from neural_voql.agents.base import Decide, TrajectorySample
 from neural_voql.agents.description import Parts
+from neural_voql.agents.voql import offline
 from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
 from neural_voql.agents.voql.curves import curves
 from neural_voql.agents.voql.estimator import StationaryEstimator
@@ -16,8 +17,10 @@ from neural_voql.agents.voql.policy import GreedyPolicy
 from neural_voql.agents.voql.values import MEAN
 from neural_voql.classes import default_trunk
 from neural_voql.devices import to_device, to_numpy, working_on
+from neural_voql.logs import Log
 from neural_voql.maximisers import Candidates
 from neural_voql.regression import at
+from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, forbidden_at
 
 _DITHER, _DITHER_ROWS, _LEAST_DITHER = 0.05, 15_000, 0.2
@@ -58,10 +61,22 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
     def catch_up(self) -> None:
         learner = self.learner
         spread = len(self.lanes) > 1  # Short refits fit into the environments' steps, and a long one would not.
-        while learner.replay.added >= learner.schedule.due_at(learner.replay.added, spread):
+        while not self.unfitted and learner.replay.added >= learner.schedule.due_at(learner.replay.added, spread):
             with working_on(self.device):
                 learner.refit(spread)
             self._best = None
+
+    def replay_buffer(self) -> ReplayBuffer:
+        return self.learner.replay
+
+    def _note_log(self, log: Log) -> None:
+        offline.note_log(self.learner, log, self.task.time_limit)
+
+    def _fit(self, updates: int | None) -> None:
+        offline.fit(self.learner, updates)
+
+    def _replace_action(self, episode: StationaryEpisode, action: list[float]) -> None:
+        episode.action, episode.repeats = action, 0
 
     def _parts(self) -> Parts:
         learner, network, table = self.learner, self.settings.network, self.learner.table
@@ -88,7 +103,8 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         if (table := self.learner.table) and len(table.estimates):
             widths = table.counts.widths(slots, actions)
         moves = np.array([action_spec.vector(action) for action in actions])
-        return TrajectorySample((numbers + 1) * self.steps // max(replay.added, 1), points.raw, moves, widths)
+        steps = (numbers + 1 - replay.given.up_to(numbers)) * self.steps // max(replay.own, 1)
+        return TrajectorySample(steps, points.raw, moves, widths)
 
     def _choose(self, observations: dict[StationaryEpisode, EncodedObservation]) -> None:
         greedy = {
@@ -140,7 +156,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
     def _usual_dither(self) -> float:
         if self.settings.dither != "auto":
             return self.settings.dither
-        return _DITHER * min(max(_DITHER_ROWS / max(self.learner.replay.added, 1), _LEAST_DITHER), 1)
+        return _DITHER * min(max(_DITHER_ROWS / max(self.learner.replay.own, 1), _LEAST_DITHER), 1)
 
     def _threshold(self, tabled: bool) -> float:
         """u, for the estimates of the table or for those of the network."""

@@ -29,7 +29,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
         command.add_argument(
             "--config", type=Path, metavar="FILE", help="a TOML file of settings, which flags override"
         )
-        command.add_argument("--trust", action="store_true", help=f"{_TRUST}, if --config is that folder's")
+        command.add_argument("--trust", action="store_true", help=f"{_TRUST}, if --config or --data is such a folder's")
         for spec in (*fields(own), *(spec for spec in _RUN.values() if spec.name != "env")):
             command.add_setting(spec)
         for spec, default in agent_settings():

@@ -23,7 +23,7 @@ def train(out: Path | None = None, **flags: Any) -> None:
     from neural_voql.runs.folder import RunFolder
     from neural_voql.runs.launch import new_run
 
-    with new_run(_with_config(**flags)) as (loop, config):
+    with new_run(_with_config(**flags), flags.get("trust", False)) as (loop, config):
         train_and_tell(loop, config, RunFolder(out or new_folder(config.run.env)))
 
 

@@ -36,6 +36,8 @@ class Parser(argparse.ArgumentParser):
             self.add_argument(f"--{flag}", help=text, action=_Update, nargs="+", type=read, metavar=metavar)
         elif spec.name == "wrapper":
             self.add_argument(f"--{flag}", help=text, action="extend", nargs="+", metavar="MODULE:FUNCTION")
+        elif spec.name == "data":
+            self.add_argument(f"--{flag}", help=text, action="append", metavar="SOURCE")
         elif spec.type is bool:
             self.add_argument(f"--{flag}", help=f"{text} [{default}]", nargs="?", const=True, metavar="BOOL")
             self.add_argument(f"--no-{flag}", help=f"the same as --{flag} false", dest=spec.name, action="store_false")

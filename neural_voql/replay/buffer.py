@@ -7,6 +7,7 @@ from neural_voql.devices import to_device
 from neural_voql.errors import UsageError
 from neural_voql.replay.batch import Segments, Transitions
 from neural_voql.replay.counts import TransitionCounts
+from neural_voql.replay.given import Given
 from neural_voql.replay.observations import ObservationStore
 from neural_voql.replay.table import Table
 from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Points, Scaler
@@ -16,6 +17,7 @@ COUNTED_OUTCOMES = 2**15
 _REPEATED_SHARE = 0.25
 _LEAST_FRAMES = 256
 _CHUNK_VALUES = 2**22
+_PIECES = 32
 
 
 class ReplayBuffer(Stateful):
@@ -25,7 +27,7 @@ class ReplayBuffer(Stateful):
     transition lies, or 0: several environments take turns, so an observation may wait `delay` rows for its own.
     """
 
-    saved = ("observations", "rows", "counts", "scaler", "added", "capacity", "delay")
+    saved = ("observations", "rows", "counts", "scaler", "added", "capacity", "delay", "given")
 
     def __init__(
         self, obs_spec: ObservationSpec, action_spec: ActionSpec, capacity: int, storage: float, yielded: int = 0
@@ -52,7 +54,7 @@ class ReplayBuffer(Stateful):
         )
         self.counts = TransitionCounts(COUNTED_OUTCOMES, action)
         self.counts.open = not action_spec.continuous_dims
-        self.scaler = Scaler(obs_spec)
+        self.scaler, self.given = Scaler(obs_spec), Given()
 
     def seen(self, observations: list[EncodedObservation]) -> Points:
         return Points.of(self.obs_spec.merged(np.array([encoded.frames for encoded in observations])), self.scaler)
@@ -86,6 +88,64 @@ class ReplayBuffer(Stateful):
         self.counts.add(here, action, reward, after, not terminated)
 
     @property
+    def piece(self) -> int:
+        """The most transitions that `extend` takes at a time."""
+        return max(min(self.capacity // _PIECES, self.most_frames // _PIECES, _CHUNK_VALUES // self.obs_spec.size), 1)
+
+    def extend(
+        self,
+        frames: np.ndarray,
+        forbidden: np.ndarray | None,
+        here: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        terminated: np.ndarray,
+        follows: np.ndarray,
+        weight: float,
+    ) -> None:
+        """Store a `piece` of given transitions, each of which leads from observation `here` to the one after that.
+
+        `frames` and `forbidden` are the observations', and `follows` says which carry on from the one before.
+        """
+        store, stop = self.observations, self.added + len(here)
+        if len(store.frames) + 4 * self.piece > self.most_frames:
+            self.capacity = min(self.capacity, self.added)
+        slots = store.slots(frames, forbidden, stop - 1, self.capacity + self.delay)
+        here, after = slots[here], slots[here + 1]
+        self.rows.put_all(
+            np.arange(self.added, stop) % self.capacity,
+            here=here,
+            action=actions,
+            reward=rewards,
+            after=after,
+            continues=~terminated,
+            gap=follows,
+            steps=1,
+            sigma=0,
+        )
+        self.given.note(self.added, stop, weight)
+        self.added = stop
+        self.counts.open &= not store.links.recycled
+        self.counts.extend(np.column_stack([here, actions, after, ~terminated]).astype(np.int64), rewards, weight)
+
+    @property
+    def own(self) -> int:
+        """The transitions so far that were not given."""
+        return self.added - len(self.given)
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        """How much each counts: 1, or the weight that it was given with."""
+        return self.given.weights(self.added - 1 - (self.added - 1 - rows) % self.capacity)
+
+    def episodes(self) -> np.ndarray:
+        """For each of `rows_since(0)`, the position among them of the first stored transition of its episode."""
+        rows = self.rows_since(0)
+        first = np.arange(len(rows)) - self.rows["gap"][rows] * self._follows(rows)
+        while (first != (earlier := first[first])).any():
+            first = earlier
+        return first
+
+    @property
     def repeats(self) -> bool:
         """Whether so many transitions are exact repeats that the task is best treated as finite."""
         return self.counts.open and len(self.counts.outcomes) <= (1 - _REPEATED_SHARE) * self.added
@@ -102,16 +162,19 @@ class ReplayBuffer(Stateful):
         return np.array_split(rows, len(rows) * width // _CHUNK_VALUES + 1)
 
     def spaced(self, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The numbers, slots and actions of at most this many stored transitions, evenly spaced and in order."""
-        numbers = np.unique(
-            np.linspace(self.added - len(self.rows), self.added - 1, min(most, len(self.rows)), dtype=int)
-        )
+        """The numbers, slots and actions of at most this many of the agent's own steps, evenly spaced and in order."""
+        numbers = np.arange(self.added - len(self.rows), self.added)
+        numbers = numbers[self.given.up_to(numbers) == self.given.up_to(numbers - 1)]
+        numbers = numbers[np.unique(np.linspace(0, len(numbers) - 1, min(most, len(numbers)), dtype=int))]
         return numbers, self.rows["here"][numbers % self.capacity], self.rows["action"][numbers % self.capacity]
 
     def segments(self, rng: np.random.Generator, length: int, count: int, newest: int) -> Segments:
         """Segments that cover the `newest` transitions, and otherwise start anywhere."""
         stored, gaps, fresh = len(self.rows), self.rows["gap"], min(-(-newest // length), count // 2)
-        ends = rng.integers(stored, size=count) + length - 1
+        if self.given.spans:
+            ends = self.given.draw(rng, self.added - stored, self.added, count) + length // 2
+        else:
+            ends = rng.integers(stored, size=count) + length - 1
         ends[:fresh] = self.added - 1 - length * np.arange(fresh) - rng.integers(self.delay + 1)
         rows = np.full((length, count), ends % stored)
         for t in range(length - 1, 0, -1):
@@ -138,7 +201,7 @@ class ReplayBuffer(Stateful):
             stands_for = np.concatenate([*shares, np.ones(len(fresh))], dtype=np.float32)
         here, after = (self.points(self.rows[name][rows]) for name in ("here", "after"))
         action, reward, continues = self._columns(rows)
-        return Transitions(here, action, reward, after, continues, to_device(stands_for))
+        return Transitions(here, action, reward, after, continues, to_device(stands_for * self.weights(rows)))
 
     def _columns(self, rows: np.ndarray) -> tuple[torch.Tensor, ...]:
         return tuple(to_device(self.rows[name][rows]) for name in ("action", "reward", "continues"))

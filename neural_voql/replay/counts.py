@@ -23,22 +23,46 @@ class TransitionCounts(Stateful):
         """For each slot at which an action has been taken, the numbers of its pairs."""
         self._outcome_of: dict[tuple[int, int, bool], int] = {}
 
-    def add(self, here: int, action: list[float], reward: float, after: int, continues: bool) -> None:
+    def add(
+        self,
+        here: int,
+        action: list[float],
+        reward: float,
+        after: int,
+        continues: bool,
+        n: float = 1,
+        squares: float = 0,
+    ) -> None:
+        """`n` like transitions, with this mean `reward` and this sum of squared deviations from it."""
         if not self.open:
             return
         pair = self._pair_of.setdefault((here, *action), len(self.pairs))
         if pair == len(self.pairs):
             self.pairs_at.setdefault(here, []).append(pair)
         self.pairs.put(pair, here=here, action=action)
-        self.pairs["visits"][pair] += 1
+        self.pairs["visits"][pair] += n
         row = self._outcome_of.setdefault((pair, after, continues), len(self.outcomes))
         self.outcomes.put(row, pair=pair, after=after, continues=continues)
         # Welford's update of the mean reward and the sum of squared deviations from it.
-        count, surprise = float(self.outcomes["count"][row]) + 1, reward - self.outcomes["mean"][row]
+        count, surprise = float(self.outcomes["count"][row]) + n, reward - self.outcomes["mean"][row]
         self.outcomes["count"][row] = count
-        self.outcomes["mean"][row] += surprise / count
-        self.outcomes["squares"][row] += surprise**2 * (1 - 1 / count)
+        self.outcomes["mean"][row] += n * surprise / count
+        self.outcomes["squares"][row] += squares + n * surprise**2 * (1 - n / count)
         self.open = len(self.outcomes) < self.limit
+
+    def extend(self, transitions: np.ndarray, rewards: np.ndarray, weight: float) -> None:
+        """Each row of `transitions` is here, the action's columns, after and continues, and counts as `weight`."""
+        if not self.open:
+            return
+        order = np.lexsort(transitions.T)
+        transitions, rewards = transitions[order], rewards[order].astype(float)
+        starts = np.flatnonzero(np.diff(transitions, axis=0, prepend=-1).any(1))
+        counts = np.diff(starts, append=len(order))
+        means = np.add.reduceat(rewards, starts) / counts
+        squares = np.add.reduceat((rewards - means.repeat(counts)) ** 2, starts)
+        merged = transitions[starts], means, weight * counts, weight * squares
+        for (here, *action, after, continues), mean, *sums in zip(*(part.tolist() for part in merged), strict=True):
+            self.add(here, action, mean, after, bool(continues), *sums)
 
     def visits(self, here: int, action: list[float]) -> float:
         pair = self._pair_of.get((here, *action))

@@ -16,10 +16,10 @@ class DeviceCache:
         self._bytes: Tensor | None = None
         self._changed: list[int] = []
 
-    def note(self, row: int) -> None:
-        """That row of the array has been added or overwritten."""
+    def note(self, *rows: int) -> None:
+        """These rows of the array have been added or overwritten."""
         if self._bytes is not None:
-            self._changed.append(row)
+            self._changed.extend(rows)
 
     def take(self, array: np.ndarray, rows: np.ndarray) -> Tensor:
         """`array[rows]`. Rows move as bytes, since torch cannot index every dtype."""

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import OrderedDict
+from itertools import islice
 
 import numpy as np
 import torch
@@ -44,6 +45,25 @@ class DistinctRows(Stateful):
         self.uses += 1
         self.table.put(slot, step=step, use=self.uses)
         return slot
+
+    def slots(self, keys: np.ndarray, values: np.ndarray, step: int, lifetime: int) -> np.ndarray:
+        """The same for many rows, of which the transition numbered `step` is the last to refer to any."""
+        distinct, first, places = np.unique(keys, return_index=True, return_inverse=True)
+        slots = np.array([self._slots.pop(key, -1) for key in distinct.tolist()], np.int64)
+        (new,) = (slots < 0).nonzero()
+        new = new[first[new].argsort()]
+        oldest = np.fromiter(islice(self._slots.values(), len(new) * (step > lifetime)), np.int64)
+        expired = oldest[self.table["step"][oldest] < step - lifetime]
+        for key in self.table["key"][expired].tolist():
+            del self._slots[key]
+        self.recycled |= bool(len(expired))
+        slots[new] = np.concatenate([expired, len(self.table) + np.arange(len(new) - len(expired))])
+        self.table.put_all(slots[new], value=values[first[new]], key=distinct[new])
+        self._cache.note(*slots[new].tolist())
+        self._slots.update(zip(distinct.tolist(), slots.tolist(), strict=True))
+        self.table.put_all(slots, step=step, use=self.uses + 1 + np.arange(len(slots)))
+        self.uses += len(slots)
+        return slots[places]
 
     def take(self, slots: np.ndarray) -> torch.Tensor:
         """The rows in these slots, on the device."""

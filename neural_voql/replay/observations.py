@@ -51,6 +51,17 @@ class ObservationStore(Stateful):
             mask = self.masks.slot(mask_key, np.packbits(encoded.forbidden), step, lifetime)
         return self.links.slot(key ^ mask_key, np.array([key, mask, *frames]), step, lifetime)
 
+    def slots(self, frames: np.ndarray, forbidden: np.ndarray | None, step: int, lifetime: int) -> np.ndarray:
+        """The same for n observations: `frames` (n, history, frame size), and `forbidden` (n, columns)."""
+        keys, flat = _fingerprints(self.obs_spec.merged(frames)), frames.reshape(-1, frames.shape[2])
+        names = keys if self.obs_spec.history == 1 else _fingerprints(flat)
+        places = self.frames.slots(names, self._packed(flat), step, lifetime).reshape(len(frames), -1)
+        masks, mask_keys = np.full(len(frames), _NO_MASK), np.zeros(len(frames), np.int64)
+        if forbidden is not None and (some := forbidden.any(1)).any():
+            mask_keys[some] = _fingerprints(forbidden[some])
+            masks[some] = self.masks.slots(mask_keys[some], np.packbits(forbidden[some], axis=1), step, lifetime)
+        return self.links.slots(keys ^ mask_keys, np.column_stack([keys, masks, places]), step, lifetime)
+
     def finder(self) -> Callable[[EncodedObservation], int | None]:
         """Looks up the slot that an observation has now, whatever is stored later."""
         slots = {key: slot for slot, key in enumerate(self.links.table["key"].tolist())}
@@ -60,12 +71,16 @@ class ObservationStore(Stateful):
         return Points(self.inputs, slots, scaler, self.links.table["value"][slots, 0])
 
     def inputs(self, slots: np.ndarray) -> Tensor:
+        return self.obs_spec.merged(self.stacks(slots))
+
+    def stacks(self, slots: np.ndarray) -> Tensor:
+        """Of the shape (slots, history, frame size)."""
         frames = self.frames.take(self.links.table["value"][slots, 2:])
         if self.narrow_count:
             images, others = frames.tensor_split([self.narrow_count], dim=2)
             others = others.clone(memory_format=torch.contiguous_format).view(torch_dtype(self.obs_spec.frame_dtype))
             frames = torch.cat([images.to(others.dtype), others], dim=2)[..., to_device(self._unpacking)]
-        return self.obs_spec.merged(frames)
+        return frames
 
     def sample(self) -> np.ndarray:
         """All the inputs, or as many evenly spaced ones as are needed to measure their scale."""
@@ -87,4 +102,9 @@ class ObservationStore(Stateful):
     def _packed(self, frame: np.ndarray) -> np.ndarray:
         if not self.narrow_count:
             return frame
-        return np.concatenate([frame[self.narrow].astype(np.uint8), frame[~self.narrow].view(np.uint8)])
+        others = np.ascontiguousarray(frame[..., ~self.narrow]).view(np.uint8)
+        return np.concatenate([frame[..., self.narrow].astype(np.uint8), others], axis=-1)
+
+
+def _fingerprints(rows: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(fingerprint, np.ascontiguousarray(rows)), np.int64, len(rows))

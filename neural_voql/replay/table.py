@@ -26,12 +26,23 @@ class Table(Stateful):
         if row == self._length:
             self._length += 1
         if row == self._room:
-            self._room *= 2
-            for name, column in self._columns.items():
-                self._columns[name] = np.zeros((self._room, *column.shape[1:]), column.dtype)
-                self._columns[name][:row] = column
+            self._grow()
         for name, value in values.items():
             self._columns[name][row] = value
+
+    def put_all(self, rows: np.ndarray, **values: object) -> None:
+        """The same for several distinct rows."""
+        self._length = max(self._length, int(rows.max(initial=-1)) + 1)
+        while self._length > self._room:
+            self._grow()
+        for name, value in values.items():
+            self._columns[name][rows] = value
+
+    def _grow(self) -> None:
+        self._room *= 2
+        for name, column in self._columns.items():
+            self._columns[name] = np.zeros((self._room, *column.shape[1:]), column.dtype)
+            self._columns[name][: len(column)] = column
 
     def state_dict(self) -> State:
         return {name: torch.from_numpy(self[name]) for name in self._columns}

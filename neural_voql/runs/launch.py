@@ -5,22 +5,28 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from neural_voql.agents import agent_class, chosen_agent
+from neural_voql.agents.data import is_run_folder
 from neural_voql.errors import UsageError
 from neural_voql.runs.config import Config, run_settings
 from neural_voql.runs.environments import make_envs
-from neural_voql.runs.folder import RunFolder
+from neural_voql.runs.folder import RunFolder, load
 from neural_voql.runs.loop import Loop
+from neural_voql.runs.settings import RunSettings, require_work
 
 
 @contextmanager
-def new_run(values: Mapping[str, Any]) -> Iterator[tuple[Loop, Config]]:
+def new_run(values: Mapping[str, Any], trust: bool = False) -> Iterator[tuple[Loop, Config]]:
+    """With `trust`, a run folder among the data may name code."""
     chosen = run_settings(values)
     if not chosen.env:
         raise UsageError("Name an environment, as in: neural-voql train CartPole-v1")
+    require_work(chosen.steps, bool(chosen.data))
     config = Config.from_mapping({**values, "agent": chosen_agent(chosen.agent, values)})
     given = {name: value for name, value in vars(config.agent).items() if name in values}
     with closing(make_envs(chosen)) as env:
-        yield Loop(agent_class(config.run.agent)(env, **given), env), config
+        loop = Loop(agent_class(config.run.agent)(env, **given), env)
+        _add_data(loop.agent, chosen, trust)
+        yield loop, config
 
 
 @contextmanager
@@ -29,6 +35,15 @@ def stored_run(folder: RunFolder, **overrides: Any) -> Iterator[tuple[Loop, Conf
         agent, state = folder.restore(config, env)
         if agent.steps >= config.run.steps + config.run.num_envs:
             raise UsageError(f"The run already has {agent.steps:,} steps. --steps is the total, so give a larger one.")
+        if not folder.checkpoint.is_file():  # It was killed before it could store its data.
+            _add_data(agent, config.run, folder.trust)
         loop = Loop(agent, env)
         loop.load_state_dict(state)
         yield loop, config
+
+
+def _add_data(agent: Any, run: RunSettings, trust: bool) -> None:
+    for source in run.data:
+        agent.add_episodes(
+            load(source, trust=trust, device="cpu") if is_run_folder(source) else source, run.data_weight
+        )

@@ -16,9 +16,11 @@ WATCHING = ("eval_every", "eval_episodes", "animate", "save_seconds", "threads")
 class RunSettings(Settings):
     env: str = setting("", "a Gymnasium id, or module:Id with the module in the current folder")
     agent: str = setting("auto", "voql, psrl, lsvi-ucb or f-lsvi; auto is voql, unless a setting is only psrl's")
-    steps: int = setting(20_000, "environment steps to train for, in total", low=1)
+    steps: int = setting(20_000, "environment steps to train for, in total; 0 learns from data alone")
     env_arg: dict[str, Any] = setting({}, "an argument for gymnasium.make")
     wrapper: tuple[str, ...] = setting((), "a function that takes the environment and returns it wrapped")
+    data: tuple[str, ...] = setting((), "episodes to start from: a Minari dataset, a run folder or an .npz")
+    data_weight: float = setting(1.0, "what a step of the data counts as, beside one of the run's own", 1e-6, 1)
     num_envs: int = setting(1, "copies of the environment that are stepped together", low=1, high=1024)
     asynchronous: bool = setting(True, "give each of several copies a process of its own")
     target: float = setting(math.inf, "stop once an evaluation's mean return reaches this", low=-math.inf)
@@ -33,8 +35,15 @@ class RunSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "env_arg", stored(self.env_arg))
+        if self.data_weight < 1 and not self.data:
+            raise UsageError("The setting data_weight has no effect without data.")
         if self.target < math.inf and not self.eval_episodes:
             raise UsageError("A target is checked in evaluations. Set eval_episodes above 0.")
+
+
+def require_work(steps: int, has_data: bool) -> None:
+    if not (steps or has_data):
+        raise UsageError("The setting steps must be a whole number, at least 1, unless there is data to learn from.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from neural_voql.agents.base import BaseAgent
 from neural_voql.agents.protocol import Agent
 from neural_voql.errors import UsageError, unknown
 from neural_voql.runs import announcements
@@ -28,7 +30,7 @@ from neural_voql.runs.metrics import Metrics
 from neural_voql.runs.moments import Callback, moments, shown_in
 from neural_voql.runs.progress import progress_bar
 from neural_voql.runs.recorder import Recorder, recording
-from neural_voql.runs.settings import WATCHING, RunSettings
+from neural_voql.runs.settings import WATCHING, RunSettings, require_work
 from neural_voql.spaces import Env
 
 _OPTIONS = ("target", *WATCHING)
@@ -52,6 +54,8 @@ def train(
     copied. Each of the `callbacks` gets a `Moment` after every step, and stops the run by returning `True`. `progress`
     says what the agent chose, and shows a bar. The `options` are `target`, `eval_every`, `eval_episodes`, `animate`,
     `save_seconds` and `threads`.
+
+    Episodes that were added since the agent's last `fit` are fitted first, so `steps` may be 0 for one that has any.
     """
     for name in options:
         if name not in _OPTIONS:
@@ -65,6 +69,7 @@ def train(
     settings = RunSettings(
         agent=agent.name, steps=steps, num_envs=loop.lanes.count, env=recipe.env, env_arg=recipe.env_arg, **options
     )
+    require_work(settings.steps, isinstance(agent, BaseAgent) and agent.given_steps > 0)
     config = Config(replace(settings, steps=agent.steps + settings.steps), agent.settings)
     return run(loop, config, None if out is None else RunFolder(out), eval_env, progress, functions, as_made=False)
 
@@ -102,8 +107,13 @@ def run(
         if progress:
             if hasattr(loop.agent, "describe"):
                 print(announcements.chosen(loop.agent.describe()), file=sys.stderr)
+        if isinstance(loop.agent, BaseAgent) and loop.agent.unfitted:
+            _fit(loop, loop.agent, progress)
+        if progress:
             consumers.append(shown_in(stack.enter_context(progress_bar(loop.agent.steps, settings.steps))))
         stopped, steps = False, loop.run(settings.steps)
+        if not settings.steps:  # Its only moment, for the evaluation.
+            steps = chain([[]], steps)
         for moment in moments(loop, witness.watching(steps) if witness else steps, settings.steps, evaluator, metrics):
             notice.check()
             episodes += moment.episodes
@@ -118,6 +128,14 @@ def run(
             if evaluator and settings.animate and not signals:
                 _animate(recorder, evaluator)
     return episodes
+
+
+def _fit(loop: Loop, agent: BaseAgent[Any], progress: bool) -> None:
+    if progress:
+        print(f"Fitting {agent.given_steps:,} given steps.", file=sys.stderr)
+    loop.in_agent = True
+    agent.fit()
+    loop.in_agent = False
 
 
 def _animate(recorder: Recorder, evaluator: Evaluator) -> None:

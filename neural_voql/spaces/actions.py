@@ -15,6 +15,7 @@ from neural_voql.spaces.parts import ABSENT, assemble, leaf_sizes, leaf_values, 
 from neural_voql.spaces.values import as_array
 
 _JOINT = 32  # Up to this many combinations form one group, in which a learner sees how the dimensions interact.
+_ROUNDING = 1e-5
 _WHOLE_NUMBERS = 32  # A dimension of an integer Box is a choice if it has no more values than this.
 
 
@@ -29,6 +30,8 @@ class Actions:
         if not sum(self.ends):
             raise UsageError(f"The action space {space} is empty. Give it at least one dimension.")
         self.low, self.high, counts = (np.concatenate(column) for column in zip(*ranges, strict=True))
+        self.whole = np.repeat([np.dtype(leaf.dtype).kind != "f" for leaf in self.leaves], leaf_sizes(space))
+        """Whether each dimension takes only whole numbers."""
         self.counts = np.where(counts > 0, counts, bins).astype(np.int64)
         self.discrete = self.counts > 0
         self.shape = tuple(self.counts[self.discrete].tolist())
@@ -49,23 +52,35 @@ class Actions:
         """The inverse of `decode`. A dimension that is cut into levels gets the nearest."""
         try:
             row = to_row(self.space, action)
-            nearest = _assembled(self.space, np.split(np.nan_to_num(row).clip(self.low, self.high), self.ends[:-1]))
-            fits = len(row) == len(self.low) and np.allclose(to_row(self.space, nearest), row, equal_nan=True)
+            absent = np.repeat([part is ABSENT for part in leaf_values(self.space, action)], leaf_sizes(self.space))
+            fits = len(row) == len(self.low) and (self.holds(row) | absent).all()
         except (ValueError, TypeError, IndexError, KeyError):
             fits = False
         if not fits:
             raise UsageError(f"{action!r} is not an action of {self.space}.")
-        share = np.nan_to_num(row - self.low) / np.where(self.high > self.low, self.high - self.low, 1)
-        index = np.round(share * (self.counts - 1))[self.discrete].astype(np.int64)
-        columns = [int(np.ravel_multi_index(tuple(index), self.shape))] if self.joint else index + self._starts
-        return [*columns, *(2 * share[~self.discrete] - 1)]
+        found, groups = self.from_numbers(row[None])[0].tolist(), len(self._starts)
+        return [*map(int, found[:groups]), *found[groups:]]
 
-    def numbers(self, action: Sequence[float]) -> np.ndarray:
-        """The value of each dimension."""
-        groups, share = len(self._starts), np.zeros(len(self.counts))
-        index = np.unravel_index(int(action[0]), self.shape) if self.joint else action[:groups] - self._starts
-        share[self.discrete] = np.divide(index, np.maximum(self.counts[self.discrete] - 1, 1))
-        share[~self.discrete] = (np.nan_to_num(action[groups:]) + 1) / 2
+    def holds(self, numbers: np.ndarray) -> np.ndarray:
+        """Whether each dimension, on the last axis, can take its number, up to rounding."""
+        nearest = np.where(self.whole, numbers.round(), numbers).clip(self.low, self.high)
+        return np.abs(numbers - nearest) <= _ROUNDING * np.where(self.whole, 1, np.abs(nearest) + self.high - self.low)
+
+    def from_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        """The inverse of `numbers`, for the shape (actions, dimensions)."""
+        share = (np.nan_to_num(numbers - self.low) / np.where(self.high > self.low, self.high - self.low, 1)).clip(0, 1)
+        index = np.round(share * (self.counts - 1))[:, self.discrete].astype(np.int64)
+        columns = np.ravel_multi_index(tuple(index.T), self.shape)[:, None] if self.joint else index + self._starts
+        return np.hstack([columns, 2 * share[:, ~self.discrete] - 1])
+
+    def numbers(self, action: Sequence[float] | np.ndarray) -> np.ndarray:
+        """The value of each dimension, of one action or of each row."""
+        action, groups = np.asarray(action), len(self._starts)
+        index, share = action[..., :groups] - self._starts, np.zeros((*action.shape[:-1], len(self.counts)))
+        if self.joint:
+            index = np.stack(np.unravel_index(action[..., 0].astype(np.int64), self.shape), axis=-1)
+        share[..., self.discrete] = np.divide(index, np.maximum(self.counts[self.discrete] - 1, 1))
+        share[..., ~self.discrete] = (np.nan_to_num(action[..., groups:]) + 1) / 2
         return (self.low * (1 - share) + self.high * share).clip(self.low, self.high)
 
     def forbidden(self, mask: Any, when: str) -> np.ndarray | None:

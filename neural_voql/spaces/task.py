@@ -60,7 +60,7 @@ class Task:
             raise UsageError("The environment must set observation_space and action_space, from gymnasium.spaces.")
         return Task(observations, actions, spec.max_episode_steps if spec else None)
 
-    def require_fit(self, env: Env) -> None:
+    def require_fit(self, env: "Env | Task") -> None:
         """Refuse an environment whose observations or actions are laid out differently from this task's."""
         other = Task.of(env)
         for name, bounds in (("observation_space", False), ("action_space", True)):

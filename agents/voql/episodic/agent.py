@@ -101,6 +101,12 @@ class EpisodicVOQL(VOQL[StepwiseEpisode]):
             self._curves = {f"value/{TAGS[k]}": peaks[k] * learner.returns.bound for k in range(ESTIMATES)}
             self._curves["weights/sigma"] = episode.sigma * learner.returns.bound
 
+    def _replace_action(self, episode: StepwiseEpisode, action: list[float]) -> None:
+        h = episode.length % self.horizon
+        with working_on(self.device):
+            found = self.learner.estimates_at(h, EncodedObservation(episode.frames))
+        episode.action, episode.sigma = action, self.learner.sigma_bar(h, found, int(action[0]))
+
     def _learn(
         self, episode: StepwiseEpisode, after: EncodedObservation, reward: float, terminated: bool, ended: bool
     ) -> None:

@@ -1,7 +1,7 @@
 """What every agent does between an environment and its own learning: checks, encodes, counts and decodes."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -193,6 +193,11 @@ class BaseAgent(Stateful, Generic[E]):
         with working_on(self.device):
             self._fit(updates)
         self.unfitted, self._best = False, None
+
+    def attach(self, env: Env | Task) -> None:
+        """Take a goal task's `compute_reward` from `env`, as a saved agent has none. `train` does this itself."""
+        self.task.require_fit(env)
+        self.task = replace(self.task, goals=Task.of(env).goals or self.task.goals)
 
     def replay_buffer(self) -> ReplayBuffer:
         """What it has stored, for an agent that keeps its steps in order."""

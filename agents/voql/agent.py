@@ -15,6 +15,7 @@ from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
 from neural_voql.settings import keywords_of
 from neural_voql.spaces import Actions, EncodedObservation, Env, Preprocessor, Task
+from neural_voql.spaces.goals import has_goals
 
 _SWITCH_MEMORY = 1000
 LEVELS = 5  # The paper's form has no actor, so it cuts a continuous dimension into levels.
@@ -93,7 +94,10 @@ class VOQL(BaseAgent[E]):
 
     def idle_settings(self) -> dict[str, str]:
         continuous = bool(Actions(self.task.action_space).action_spec.continuous_dims)
-        return super().idle_settings() | self.settings.idle(self.horizon, self._network(), continuous)
+        goals = (
+            {} if has_goals(self.task.observation_space) else {"hindsight": "without an achieved and a desired goal"}
+        )
+        return super().idle_settings() | goals | self.settings.idle(self.horizon, self._network(), continuous)
 
     def _guide(self, episode: E, peaks: Sequence[float], threshold: float) -> int:
         """Eq. 9: f₁ until it falls too far below f₂, and f₂ from then on. `peaks` are a state's values."""

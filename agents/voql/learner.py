@@ -1,5 +1,7 @@
 """What VOQL has learned, and how it refits."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -37,6 +39,8 @@ class Learner(Stateful):
         self.calibration, self.action_spec, self.schedule, self.rng = q.calibration, q.action_spec, schedule, rng
         self.settings, self.gap = self.calibration.settings, 0.0
         self.latest: Backup | None = None
+        self.alterations: list[Callable[[Segments], Segments]] = []
+        """What is done to each drawn batch, in turn, such as giving it new goals."""
 
     def add(self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int) -> None:
         """Store a transition, as `ReplayBuffer.add` takes it."""
@@ -66,7 +70,10 @@ class Learner(Stateful):
     def sample(self) -> Segments:
         """A batch for one round. It covers the transitions since the last refit."""
         count = max(self.settings.updates * self.settings.batch_size // _SEGMENT, 2)
-        return self.replay.segments(self.rng, _SEGMENT, count, self.schedule.newest(self.replay.added))
+        batch = self.replay.segments(self.rng, _SEGMENT, count, self.schedule.newest(self.replay.added))
+        for alter in self.alterations:
+            batch = alter(batch)
+        return batch
 
     def update(self, batch: Segments) -> Backup:
         """One round of Algorithm 1, whoever gathered the batch. With a plain network it never waits for the device."""

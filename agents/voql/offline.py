@@ -4,11 +4,28 @@ import math
 
 import numpy as np
 
+from neural_voql.agents.voql.behaviour import Behaviour
+from neural_voql.agents.voql.caution import NearData
 from neural_voql.agents.voql.learner import Learner
+from neural_voql.classes import default_trunk, trunk_factory
 from neural_voql.logs import Log
+from neural_voql.networks import constant
 
 _UPDATES = 30  # Times the square root of the number of transitions.
 _STAGES, _REBUILT_EVERY = 16, 4
+_STREAM = 1  # Keeps the behaviour model's random numbers apart from the agent's.
+
+
+def keep_near_data(learner: Learner) -> NearData:
+    """Wrap the learner's maximiser. Until this is called, nothing that given data needs is built."""
+    settings, obs_spec = learner.settings, learner.replay.obs_spec
+    alone = bool(learner.table and learner.table.alone)
+    factory = constant if alone else trunk_factory(settings.network, settings.trunk, default_trunk(obs_spec))
+    rng = np.random.default_rng([settings.seed, _STREAM])
+    behaviour = Behaviour(factory, obs_spec, learner.action_spec, learner.calibration.recipe.training, rng)
+    near = learner.maximiser = NearData(learner.maximiser, behaviour, learner.q, learner.replay)
+    learner.alterations.append(near.narrowed)
+    return near
 
 
 def note_log(learner: Learner, log: Log, time_limit: int | None) -> None:

@@ -1,12 +1,13 @@
-"""The policy that VOQL has learned: greedy on the mean estimate."""
+"""The policy that VOQL has learned: greedy on the mean estimate or, while it is cautious, on a lower one."""
 
 import copy
 from typing import Any
 
 import numpy as np
 
+from neural_voql.agents.voql.caution import NearData, cautious_fit, unsupported
 from neural_voql.agents.voql.learner import Learner
-from neural_voql.agents.voql.values import MEAN
+from neural_voql.agents.voql.values import F_MINUS_2, MEAN
 from neural_voql.devices import to_numpy
 from neural_voql.maximisers import Candidates
 from neural_voql.spaces import EncodedObservation, Points, forbidden_at
@@ -20,11 +21,20 @@ class GreedyPolicy:
         self.action_spec, self.scaler = learner.action_spec, copy.copy(learner.replay.scaler)
         self.tabled = learner.table.policy(self.predict) if learner.table else np.full(0, -1)
         self._find = learner.replay.observations.finder() if (self.tabled >= 0).any() else lambda _: None
+        self.support, self.pessimism = None, 0.0
+        if isinstance(near := learner.maximiser, NearData) and near.caution:
+            self.support, self.pessimism = near.support(frozen=True), near.pessimism
 
     def __call__(self, encoded: EncodedObservation, notes: dict[Any, Any]) -> list[float]:
         slot = self._find(encoded)
         if slot is not None and self.tabled[slot] >= 0:
             return [int(self.tabled[slot])]
         state = Points.of(self.scaler.obs_spec.merged(encoded.frames[None]), self.scaler)
-        candidates = Candidates(self.action_spec, state, self.propose(state), forbidden_at([encoded]))
-        return candidates.best(0, candidates.allowed(to_numpy(self.predict(candidates.inputs)))[0, :, MEAN])
+        forbidden = forbidden_at([encoded])
+        forbidden = unsupported(self.support, state, forbidden) if self.support else forbidden
+        candidates = Candidates(self.action_spec, state, self.propose(state), forbidden)
+        outputs = self.predict(candidates.inputs)
+        values = outputs[:, MEAN]
+        if self.support:
+            values = cautious_fit(values, outputs[:, F_MINUS_2], self.pessimism)
+        return candidates.best(0, candidates.allowed(to_numpy(values))[0])

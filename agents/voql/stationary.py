@@ -1,5 +1,6 @@
 """The default form: one discounted function for all steps, refitted a little and often."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from neural_voql.agents.base import Decide, TrajectorySample
 from neural_voql.agents.description import Parts
 from neural_voql.agents.voql import offline
 from neural_voql.agents.voql.agent import VOQL, VOQLEpisode
+from neural_voql.agents.voql.caution import NearData, leaning, unsupported
 from neural_voql.agents.voql.curves import curves
 from neural_voql.agents.voql.estimator import StationaryEstimator
 from neural_voql.agents.voql.parts import make_learner
@@ -20,8 +22,11 @@ from neural_voql.devices import to_device, to_numpy, working_on
 from neural_voql.logs import Log
 from neural_voql.maximisers import Candidates
 from neural_voql.regression import at
-from neural_voql.replay import ReplayBuffer
+from neural_voql.replay import ReplayBuffer, Segments
+from neural_voql.replay.hindsight import Hindsight
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, forbidden_at
+from neural_voql.spaces.goals import has_goals
+from neural_voql.state import State
 
 _DITHER, _DITHER_ROWS, _LEAST_DITHER = 0.05, 15_000, 0.2
 _REPEAT = 0.6  # The chance that a random action is taken again.
@@ -38,7 +43,7 @@ class StationaryEpisode(VOQLEpisode):
 
 
 class StationaryVOQL(VOQL[StationaryEpisode]):
-    saved = (*VOQL.saved, "learner")
+    saved = (*VOQL.saved, "learner", "hindsight")
     Episode = StationaryEpisode
 
     def __init__(self, env: Env | Task, **settings: Any) -> None:
@@ -46,17 +51,52 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         with working_on(self.device):
             self.learner = make_learner(self.preprocessor, self.settings, self.rng)
         self._estimators: dict[Decide | None, Estimator] = {}
+        self.near: NearData | None = None
+        self.hindsight: Hindsight | None = None
+        if self.settings.hindsight and has_goals(self.task.observation_space) and self.settings.network != "table":
+            self.hindsight = Hindsight(self.learner.replay, self.task, self.settings.hindsight)
+            self.learner.alterations.append(self._relabelled)
+
+    @property
+    def caution(self) -> float:
+        """From 1, with only given steps, to 0: how far it leans on f₋₂ and keeps near the data."""
+        return self.near.caution if self.near else 0.0
+
+    def attach(self, env: Env | Task) -> None:
+        super().attach(env)
+        if self.hindsight:
+            self.hindsight.goals = self.task.goals
+
+    def load_state_dict(self, state: State) -> None:
+        if state["given_steps"] and not self.near:
+            with working_on(self.device):
+                self.near = offline.keep_near_data(self.learner)
+        elif self.near and not state["given_steps"]:
+            self.learner.alterations.remove(self.near.narrowed)
+            self.learner.maximiser, self.near = self.near.inner, None
+        super().load_state_dict(state)
 
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
         learner, table = self.learner, self.learner.table
         if not learner.schedule.fitted_at:
             return {}
-        return curves(learner) | self._switching(self._threshold(bool(table and len(table.estimates))))
+        caution = {"inferred/caution": self.caution} if self.near else {}
+        return curves(learner) | caution | self._switching(self._threshold(bool(table and len(table.estimates))))
 
     def describe(self) -> dict[str, Any]:
-        """As for every agent, and the `bonus_size` that `optimism`, `prize` and `reward_scale` now come to."""
-        return super().describe() | {"bonus_size": self.learner.calibration.bonus_size}
+        """As for every agent, and the `bonus_size` that `optimism`, `prize` and `reward_scale` now come to.
+
+        In a goal task there is also the share of `hindsight`, and with data the `given_steps`.
+        """
+        found = super().describe() | {"bonus_size": self.learner.calibration.bonus_size}
+        if self.hindsight and (self.hindsight.goals or self.hindsight.used):
+            found["hindsight"] = self.hindsight.share
+        if self.near:
+            found["given_steps"] = self.given_steps
+        elif self.settings.caution != "auto":
+            found["unused"]["caution"] = "without given episodes"
+        return found
 
     def catch_up(self) -> None:
         learner = self.learner
@@ -70,10 +110,19 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         return self.learner.replay
 
     def _note_log(self, log: Log) -> None:
+        self.near = self.near or offline.keep_near_data(self.learner)
         offline.note_log(self.learner, log, self.task.time_limit)
 
     def _fit(self, updates: int | None) -> None:
         offline.fit(self.learner, updates)
+
+    def _relabelled(self, batch: Segments) -> Segments:
+        """Values are clipped to what the rewards seen allow, and the new ones may never have been earned."""
+        assert self.hindsight
+        batch, rewards = self.hindsight.relabelled(batch, self.learner.rng), self.learner.calibration.rewards
+        seen = [*rewards.seen, *map(float, batch.rewards.aminmax()), *[0.0] * (not batch.continues.all())]
+        rewards.seen = [min(seen), max(seen)]
+        return batch
 
     def _replace_action(self, episode: StationaryEpisode, action: list[float]) -> None:
         episode.action, episode.repeats = action, 0
@@ -81,11 +130,13 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
     def _parts(self) -> Parts:
         learner, network, table = self.learner, self.settings.network, self.learner.table
         bonus = "none" if self.settings.bonus == "none" else "counts" if network == "table" else self.settings.bonus
-        maximiser, pairs = type(learner.maximiser).__name__.lower(), len(table.estimates) if table else None
+        inner = self.near.inner if self.near else learner.maximiser
+        maximiser, pairs = type(inner).__name__.lower(), len(table.estimates) if table else None
         return Parts(network, default_trunk(self.preprocessor.obs_spec), bonus, maximiser, pairs)
 
     def _inferable(self) -> dict[str, float]:
-        return self.learner.calibration.inferred() | {"dither": self._usual_dither()}
+        caution = {"caution": self.caution} if self.near else {}
+        return self.learner.calibration.inferred() | {"dither": self._usual_dither()} | caution
 
     def _estimator(self) -> Estimator:
         """Solving a table takes time, so one is kept for as long as the policy is."""
@@ -117,11 +168,16 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         learner, action_spec, seen = self.learner, self.preprocessor.action_spec, list(greedy.values())
         states = learner.replay.seen(seen)
         candidates = Candidates(action_spec, states, learner.maximiser.explore(states), forbidden_at(seen))
-        found = candidates.allowed(learner.q.on_host(candidates.inputs).estimates)
-        for row, (episode, estimates) in enumerate(zip(greedy, found, strict=True)):
+        values, caution = learner.q.on_host(candidates.inputs).estimates, self.caution
+        found = supported = candidates.allowed(values)
+        if self.near and caution:
+            forbidden = unsupported(self.near.support(), states, candidates.forbidden)
+            supported = replace(candidates, forbidden=forbidden).allowed(values)
+        for row, (episode, estimates) in enumerate(zip(greedy, supported, strict=True)):
             tabled = bool(learner.table and learner.table.knows(episode.here))
             if learner.table and tabled:
-                estimates = learner.table.at(episode.here, estimates[0, MEAN])[None]
+                estimates = learner.table.at(episode.here, found[row, 0, MEAN])[None]
+            estimates = leaning(estimates, caution) if caution else estimates
             guide = self._guide(episode, action_spec.peak(estimates).max(0).tolist(), self._threshold(tabled))
             episode.action, episode.repeats = candidates.best(row, estimates[:, guide], self.rng), self._held()
 
@@ -156,7 +212,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
     def _usual_dither(self) -> float:
         if self.settings.dither != "auto":
             return self.settings.dither
-        return _DITHER * min(max(_DITHER_ROWS / max(self.learner.replay.own, 1), _LEAST_DITHER), 1)
+        return (1 - self.caution) * _DITHER * min(max(_DITHER_ROWS / max(self.learner.replay.own, 1), _LEAST_DITHER), 1)
 
     def _threshold(self, tabled: bool) -> float:
         """u, for the estimates of the table or for those of the network."""

@@ -34,8 +34,7 @@ class Log:
         episode = np.repeat(np.arange(len(self.lengths)), self.lengths)
         here, terminated = np.arange(len(self)) + episode, np.zeros(len(self), bool)
         terminated[self.lengths.cumsum() - 1] = self.terminated
-        for start in range(0, len(self), replay.piece):
-            steps = np.arange(start, min(start + replay.piece, len(self)))
+        for steps in np.array_split(np.arange(len(self)), -(-len(self) // replay.piece)):
             seen = np.arange(here[steps[0]], here[steps[-1]] + 2)
             replay.extend(
                 self._stacked(seen, preprocessor),

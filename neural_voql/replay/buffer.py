@@ -1,5 +1,7 @@
 """The transitions that an agent has seen."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -55,6 +57,8 @@ class ReplayBuffer(Stateful):
         self.counts = TransitionCounts(COUNTED_OUTCOMES, action)
         self.counts.open = not action_spec.continuous_dims
         self.scaler, self.given = Scaler(obs_spec), Given()
+        self.as_replayed: Callable[[np.ndarray], np.ndarray] = np.asarray
+        """Makes a sample of stored inputs like those of batches, for whoever alters these."""
 
     def seen(self, observations: list[EncodedObservation]) -> Points:
         return Points.of(self.obs_spec.merged(np.array([encoded.frames for encoded in observations])), self.scaler)
@@ -140,7 +144,7 @@ class ReplayBuffer(Stateful):
     def episodes(self) -> np.ndarray:
         """For each of `rows_since(0)`, the position among them of the first stored transition of its episode."""
         rows = self.rows_since(0)
-        first = np.arange(len(rows)) - self.rows["gap"][rows] * self._follows(rows)
+        first = np.arange(len(rows)) - self.rows["gap"][rows] * self.follows(rows)
         while (first != (earlier := first[first])).any():
             first = earlier
         return first
@@ -151,7 +155,7 @@ class ReplayBuffer(Stateful):
         return self.counts.open and len(self.counts.outcomes) <= (1 - _REPEATED_SHARE) * self.added
 
     def restandardise(self) -> None:
-        self.scaler.fit(self.observations.sample())
+        self.scaler.fit(self.as_replayed(self.observations.sample()))
 
     def rows_since(self, step: int) -> np.ndarray:
         return np.arange(max(step, self.added - self.capacity), self.added) % self.capacity
@@ -179,7 +183,7 @@ class ReplayBuffer(Stateful):
         rows = np.full((length, count), ends % stored)
         for t in range(length - 1, 0, -1):
             rows[t - 1] = (rows[t] - np.maximum(gaps[rows[t]], 1)) % stored
-        follows = to_device(self._follows(rows))
+        follows = to_device(self.follows(rows))
         slots, (here, after) = _compact(self.rows["here"][rows], self.rows["after"][rows])
         action, reward, continues = self._columns(rows)
         points, forbidden = self.points(slots), self.observations.forbidden(slots)
@@ -206,7 +210,7 @@ class ReplayBuffer(Stateful):
     def _columns(self, rows: np.ndarray) -> tuple[torch.Tensor, ...]:
         return tuple(to_device(self.rows[name][rows]) for name in ("action", "reward", "continues"))
 
-    def _follows(self, rows: np.ndarray) -> np.ndarray:
+    def follows(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row's episode has an earlier transition that is still stored."""
         gaps = self.rows["gap"][rows]
         return (gaps > 0) & (gaps <= (rows - self.added) % len(self.rows))

@@ -94,6 +94,8 @@ def run(
         torch.set_num_threads(settings.threads)
         if settings.target < math.inf:
             consumers.append(lambda moment: bool(moment.evaluation and moment.evaluation.mean >= settings.target))
+        if isinstance(loop.agent, BaseAgent):
+            loop.agent.attach(loop.env)
         loop.begin()
         witness, evaluator = Witness(loop) if folder and not as_made else None, None
         if settings.eval_episodes and (folder or consumers):

@@ -1,6 +1,6 @@
 """The spaces and the time limit of an environment, in a form that a checkpoint can hold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from neural_voql.errors import UsageError
+from neural_voql.spaces.goals import Goals
 from neural_voql.spaces.parts import is_text, leaves
 
 Env = gym.Env | VectorEnv
@@ -39,6 +40,8 @@ class Task:
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     time_limit: int | None = None
+    goals: Goals | None = field(default=None, compare=False)
+    """A goal task's reward function. It is code, so a checkpoint leaves it out."""
 
     @staticmethod
     def of(env: "Env | Task") -> "Task":
@@ -58,7 +61,7 @@ class Task:
         observations, actions = (getattr(env, f"{prefix}{name}_space", None) for name in ("observation", "action"))
         if not (isinstance(observations, gym.Space) and isinstance(actions, gym.Space)):
             raise UsageError("The environment must set observation_space and action_space, from gymnasium.spaces.")
-        return Task(observations, actions, spec.max_episode_steps if spec else None)
+        return Task(observations, actions, spec.max_episode_steps if spec else None, Goals.of(env, observations))
 
     def require_fit(self, env: "Env | Task") -> None:
         """Refuse an environment whose observations or actions are laid out differently from this task's."""

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from neural_voql.agents.voql.caution import cautious_fit
 from neural_voql.agents.voql.episodic.functions import LinearClass, OracleFits
-from neural_voql.agents.voql.values import MEAN
+from neural_voql.agents.voql.values import F_MINUS_2, MEAN
 from neural_voql.memory.function import MemoryFunction, blend
 from neural_voql.memory.index import MemoryIndex, closeness_at, with_ties
 from neural_voql.memory.oracle import MemoryOracle
@@ -14,19 +15,33 @@ from neural_voql.regression import NeuralOracle
 from neural_voql.spaces import Scaler
 
 
-def mean_estimate(fit: object, scaler: Scaler) -> nn.Module:
-    """A frozen copy of that of `fit`, an oracle or a step's fits, whose inputs `scaler` standardises."""
+def mean_estimate(fit: object, scaler: Scaler, head: int = MEAN) -> nn.Module:
+    """A frozen copy of that of `fit`, an oracle or a step's fits, whose inputs `scaler` standardises.
+
+    An oracle may be asked for another `head`.
+    """
     match fit:
         case OracleFits():
             return mean_estimate(fit.oracle, scaler)
         case MemoryOracle() if len(fit.index):
-            return _Remembered(fit, scaler)
+            return _Remembered(fit, scaler, head)
         case MemoryOracle():
             return _Linear(np.zeros((scaler.obs_spec.size, fit.labels.shape[2])), 1)
         case NeuralOracle():
-            return _Neural(fit, scaler)
+            return _Neural(fit, scaler, head)
     assert isinstance(fit, LinearClass)
     return _Linear(fit.theta[:, :, MEAN].T, fit.rows)
+
+
+class CautiousEstimate(nn.Module):
+    """The `cautious_fit` of an oracle."""
+
+    def __init__(self, oracle: object, scaler: Scaler, scale: float) -> None:
+        super().__init__()
+        self.mean, self.gap, self.scale = mean_estimate(oracle, scaler), mean_estimate(oracle, scaler, F_MINUS_2), scale
+
+    def forward(self, raw: Tensor) -> Tensor:
+        return cautious_fit(self.mean(raw), self.gap(raw), self.scale)
 
 
 class Standardiser(nn.Module):
@@ -57,12 +72,13 @@ class _Linear(nn.Module):
 
 
 class _Neural(nn.Module):
-    def __init__(self, oracle: NeuralOracle, scaler: Scaler) -> None:
+    def __init__(self, oracle: NeuralOracle, scaler: Scaler, head: int) -> None:
         super().__init__()
+        self.head = head
         self.standardise, self.network = Standardiser(scaler.mean, scaler.gain), oracle.network.snapshot()
 
     def forward(self, raw: Tensor) -> Tensor:
-        return self.network(self.standardise(raw).float())[:, MEAN]
+        return self.network(self.standardise(raw).float())[:, self.head]
 
 
 class _Remembered(nn.Module):
@@ -73,13 +89,14 @@ class _Remembered(nn.Module):
     bound: Tensor
     corrections: Tensor | None
 
-    def __init__(self, oracle: MemoryOracle, scaler: Scaler) -> None:
+    def __init__(self, oracle: MemoryOracle, scaler: Scaler, head: int) -> None:
         super().__init__()
+        self.head = head
         function, stored = oracle.function(), oracle.index.table["value"]
         self.standardise, self.centre = Standardiser(scaler.mean, scaler.gain), Standardiser(stored[0], scaler.gain)
         self.network, self.no_index = oracle.network.snapshot(), MemoryIndex(oracle.index.size, stored.dtype, 0)
         self.register_buffer("memories", self.centre(torch.from_numpy(stored)).float())
-        self.register_buffer("labels", function.labels[:, MEAN].clone())
+        self.register_buffer("labels", function.labels[:, head].clone())
         self.register_buffer("bound", function.bound.clone())
         self.register_buffer("corrections", function.corrections)
 
@@ -93,6 +110,6 @@ class _Remembered(nn.Module):
         slots = nearest if count == 1 else scores.topk(found, largest=False).indices[:, ranks % found]
         offsets = self.memories[slots] - queries[:, None]
         distances = offsets.square().mean(2).sqrt().masked_fill(ranks >= found, torch.inf)
-        network = function.bounded(x if count == 1 else function.described(x, offsets, slots, distances))[:, MEAN]
+        network = function.bounded(x if count == 1 else function.described(x, offsets, slots, distances))[:, self.head]
         label, distance = self.labels[nearest[:, 0]], distances[:, :1]
         return torch.where(distance == 0, label, blend(label, closeness_at(distance), network))

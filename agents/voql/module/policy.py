@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from neural_voql.agents.voql.caution import NearData
 from neural_voql.agents.voql.episodic.learner import EpisodicLearner
 from neural_voql.agents.voql.learner import Learner
-from neural_voql.agents.voql.module.estimates import Standardiser, mean_estimate
+from neural_voql.agents.voql.module.estimates import CautiousEstimate, Standardiser, mean_estimate
 from neural_voql.agents.voql.module.lookup import TableLookup
 from neural_voql.agents.voql.module.spaces import ActionDecoder, ObservationEncoder, TensorSpec
 from neural_voql.agents.voql.policy import GreedyPolicy
@@ -34,16 +35,25 @@ class PolicyModule(nn.Module):
         names = [field.name for field in self.encode.fields]
         self.mask_parts = [k for k, name in enumerate(names) if key and name.startswith(f"observation[{key!r}]")]
         self.inputs, self.outputs = list(self.encode.specs), self.decode.specs
-        self.steps = self.critic = self.actor = self.table = None
+        self.steps = self.critic = self.actor = self.table = self.support = None
         if isinstance(learner, EpisodicLearner):
             self.steps = nn.ModuleList(mean_estimate(step.fits, learner.scaler) for step in learner.steps)
             self.inputs.append(_STEP)
         else:
-            scaler, tabled = learner.replay.scaler, GreedyPolicy(learner).tabled
-            if isinstance(learner.maximiser, Actor):
-                self.standardise, self.actor = Standardiser(scaler.mean, scaler.gain), learner.maximiser.module()
+            scaler, policy, maximiser = learner.replay.scaler, GreedyPolicy(learner), learner.maximiser
+            maximiser = maximiser.inner if isinstance(maximiser, NearData) else maximiser
+            self.standardise, self.support, tabled = (
+                Standardiser(scaler.mean, scaler.gain),
+                policy.support,
+                policy.tabled,
+            )
+            if isinstance(maximiser, Actor):
+                self.actor = maximiser.module()
                 scaler = Unscaled.of_size(scaler.obs_spec.size + self.action_spec.continuous_dims)
-            self.critic = mean_estimate(learner.q.oracle, scaler)
+            oracle = learner.q.oracle
+            self.critic = (
+                CautiousEstimate(oracle, scaler, policy.pessimism) if self.support else mean_estimate(oracle, scaler)
+            )
             self.table = TableLookup(learner.replay, tabled) if (tabled >= 0).any() else None
         self.inputs += [self.decode.mask_spec] * needs_mask
         self.eval()
@@ -56,7 +66,8 @@ class PolicyModule(nn.Module):
         dimension. `step` (n,) counts the steps so far in the episode, for an agent with a horizon.
         """
         parts = self.encode.parts(observation)
-        raw, forbidden, continuous = self.encode(parts), self._forbidden(parts, action_mask), None
+        raw, masked, continuous = self.encode(parts), self._forbidden(parts, action_mask), None
+        forbidden = self.support.forbidden(self.standardise(raw).float(), masked) if self.support else masked
         if self.steps is not None:
             values = self._at_step(self.steps, raw, _STEP.checked(step, raw.device))
         elif self.actor is not None:
@@ -68,7 +79,7 @@ class PolicyModule(nn.Module):
             values = values.masked_fill(forbidden, -torch.inf)
         columns = [group.start + values[:, group].argmax(1) for group in self.action_spec.groups]
         if self.table is not None:
-            columns = [self.table(raw, forbidden, *columns)]
+            columns = [self.table(raw, masked, *columns)]
         return self.decode(columns, continuous)
 
     def train(self, mode: bool = True) -> "PolicyModule":
@@ -90,7 +101,7 @@ class PolicyModule(nn.Module):
         """Its values (n, columns), and itself (n, dimensions)."""
         assert self.critic is not None
         x = self.standardise(raw).float()
-        proposals = actor(x)
+        proposals = self.support.placed(x, actor(x)) if self.support else actor(x)
         values = self.critic(followed_by(x, proposals)).float().unflatten(0, proposals.shape[:2])
         allowed = values if forbidden is None else values.masked_fill(forbidden[:, None], -torch.inf)
         best = self.action_spec.peak(allowed).argmax(1)

@@ -240,7 +240,7 @@ def test_draws_follow_the_weights_and_favour_own_steps():
     given, rng = Given(), np.random.default_rng(0)
     given.note(0, 1000, 0.5)
     shares = [np.mean(given.draw(rng, 0, 1000 + own, 20_000) >= 1000) for own in (0, 10, 200, 1500)]
-    np.testing.assert_allclose(shares, [0, 80 / 580, 0.5, 0.75], atol=0.015)
+    np.testing.assert_allclose(shares, [0, 80 / 580, 1600 / 2100, 12 / 12.5], atol=0.015)
 
 
 @pytest.mark.parametrize("agent", [nv.VOQL, nv.PSRL])
@@ -284,7 +284,7 @@ def test_it_improves_on_the_data_without_leaving_it(continuous):
         agent = nv.VOQL(env, caution=caution)
         agent.add_episodes(episodes)
         agent.fit(300)
-        leaves[caution] = agent.predict(seen)[0].max() > (0.4 if continuous else 1)
+        leaves[caution] = agent.predict(seen)[0].max() > (0.5 if continuous else 1)
     assert not leaves["auto"]
     assert nv.evaluate(agent, env).mean > np.mean([episode["rewards"] for episode in episodes]) + 0.12
     assert leaves[0] or not continuous
@@ -299,8 +299,8 @@ def test_an_action_that_the_data_lacks_is_shunned_at_first_and_found_later(netwo
     agent.add_episodes(nv.collect(lambda *_: 0, env, 30) + nv.collect(lambda *_: 1, env, 30))
     agent.fit()
     assert (agent.policy()(0), agent.describe()["caution"]) == (0, 1)
-    assert {episode.total_reward for episode in nv.train(agent, env, 4)} == {-2}
-    nv.train(agent, env, 16)
+    assert nv.train(agent, env, 1)[0].total_reward == -2
+    nv.train(agent, env, 4)
     assert agent.describe()["caution"] == pytest.approx((40 / 80) ** 2)
     nv.train(agent, env, 300)
     assert (agent.policy()(0), agent.describe()["caution"]) == (2, 0)

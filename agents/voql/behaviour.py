@@ -1,6 +1,7 @@
 """A model of the actions in the data, and the region around them that a cautious agent keeps to."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,13 +14,21 @@ from neural_voql.state import Stateful
 
 _LEAST_SHARE, _FITTING_ERROR = 0.3, 0.1  # Of the chance of the likeliest choice.
 _REACH = 1.25  # Mean absolute deviations: one standard deviation of a Gaussian.
-_RESOLUTION = 0.1
+_RESOLUTION, _DEVIATION_IMPORTANCE, _RATE = 0.1, 0.1, 0.05
+_DECAY_ROWS, _MOST_DECAY = (
+    1000,
+    0.5,
+)  # Few choices would be learned by heart, so their weight decay is this over the rows.
+_ENOUGH_ROWS = 5000
 
 
 class Behaviour(Stateful):
-    """Regresses each column's chance, and the mean and the mean absolute deviation of each continuous dimension."""
+    """Regresses each column's chance, and the mean and the mean absolute deviation of each continuous dimension.
 
-    saved = ("network",)
+    `predictability` is a moving average: 0 where choices are foretold no better than by lot, and 1 where exactly.
+    """
+
+    saved = ("network", "predictability")
 
     def __init__(
         self,
@@ -31,17 +40,34 @@ class Behaviour(Stateful):
     ) -> None:
         self.action_spec, outputs = action_spec, action_spec.width + action_spec.continuous_dims
         self.network = NetworkFit(*build(factory, obs_spec, rng), outputs, ActionSpec((1,)), training, rng)
+        self.predictability = 0.0
 
-    def fit(self, x: Tensor, actions: Tensor, updates: int) -> None:
-        """From standardised states (n, size), and the actions (n, numbers) that were taken there."""
+    def least_share(self, rows: int) -> float:
+        """How likely a choice has to be, beside the likeliest, to count as tried.
+
+        A rule that always does the same at a state shows nothing of what else is worth. With few `rows` of such a
+        rule, a second likely choice is only the model's own doubt.
+        """
+        doubt = min(2 * max(self.predictability, 0), 1) / (1 + (rows / _ENOUGH_ROWS) ** 2)
+        return _LEAST_SHARE + (1 - _LEAST_SHARE) * doubt
+
+    def fit(self, x: Tensor, actions: Tensor, updates: int, rows: int) -> None:
+        """From standardised states (n, size), and the actions (n, numbers) that were taken there, out of `rows`."""
         spec, fitted = self.action_spec, self.network.predict(x).flatten(1)
         columns, continuous = actions.split([len(spec.sizes), spec.continuous_dims], dim=1)
         chosen = torch.zeros(len(x), spec.columns).scatter_(1, columns.long(), 1)
         targets = torch.cat([chosen, continuous, (continuous - fitted[:, spec.columns : spec.width]).abs()], dim=1)
         ones = torch.ones(targets.shape[1])
-        importance = torch.cat([ones[: spec.width], 0.1 * ones[spec.width :]])
+        importance = torch.cat([ones[: spec.width], _DEVIATION_IMPORTANCE * ones[spec.width :]])
         problem = Regression.plain(targets, torch.ones_like(targets), fitted, importance, _RESOLUTION * ones)
-        self.network.fit(x, problem, updates)
+        decay = self.network.training.weight_decay + min(_DECAY_ROWS / rows, _MOST_DECAY) * spec.columns / spec.width
+        self.network.fit(x, replace(problem, weight_decay=decay), updates)
+        if spec.columns > len(spec.sizes):
+            by_lot, foretold = (
+                sum(1 / size for size in spec.sizes),
+                float((fitted[:, : spec.columns] * chosen).sum(1).mean()),
+            )
+            self.predictability += _RATE * ((foretold - by_lot) / (len(spec.sizes) - by_lot) - self.predictability)
 
 
 class Support(nn.Module):
@@ -50,15 +76,18 @@ class Support(nn.Module):
     `behaviour` maps standardised states `x` (n, size) to the outputs of a `Behaviour`.
     """
 
-    def __init__(self, behaviour: Callable[[Tensor], Tensor], action_spec: ActionSpec, caution: float) -> None:
+    def __init__(
+        self, behaviour: Callable[[Tensor], Tensor], action_spec: ActionSpec, caution: float, least_share: float
+    ) -> None:
         super().__init__()
         self.behaviour, self.action_spec, self.caution = behaviour, action_spec, caution
+        self.least_share = least_share
 
     def forbidden(self, x: Tensor, masked: Tensor | None) -> Tensor | None:
         """The columns (n, columns) that are `masked`, or far rarer than their group's likeliest allowed one."""
         if not self.action_spec.sizes:
             return masked
-        chances, share = self.behaviour(x).flatten(1)[:, : self.action_spec.columns], self.caution * _LEAST_SHARE
+        chances, share = self.behaviour(x).flatten(1)[:, : self.action_spec.columns], self.caution * self.least_share
         chances = chances if masked is None else chances.masked_fill(masked, -torch.inf)
         rare = []
         for group in self.action_spec.groups:

@@ -16,12 +16,15 @@ from neural_voql.settings import FloatOrAuto
 from neural_voql.spaces import Points
 from neural_voql.state import Stateful
 
+_OWN_STEP = 4.0
+
 
 def caution_of(replay: ReplayBuffer, setting: FloatOrAuto) -> float:
-    """1 with only given steps. It falls smoothly to 0, where the agent's own weigh as much as those."""
+    """1 with only given steps. It falls smoothly to 0, where the agent's own are a quarter as many."""
     if not (given := replay.given.weight):
         return 0.0
-    return (max(given - replay.own, 0) / (given + replay.own)) ** 2 if setting == "auto" else setting
+    own = _OWN_STEP * replay.own
+    return (max(given - own, 0) / (given + own)) ** 2 if setting == "auto" else setting
 
 
 def cautious_fit(mean: Tensor, gap: Tensor, scale: float) -> Tensor:
@@ -41,11 +44,13 @@ def leaning(estimates: np.ndarray, caution: float) -> np.ndarray:
 class NearData(Stateful):
     """A maximiser that confines the `inner` one to the support of a behaviour model, in acting and in targets."""
 
-    saved = ("inner", "behaviour")
+    saved = ("inner", "behaviour", "rng")
 
-    def __init__(self, inner: Maximiser, behaviour: Behaviour, q: QFunction, replay: ReplayBuffer) -> None:
+    def __init__(
+        self, inner: Maximiser, behaviour: Behaviour, q: QFunction, replay: ReplayBuffer, rng: np.random.Generator
+    ) -> None:
         self.inner, self.behaviour, self.q, self.replay = inner, behaviour, q, replay
-        self.settings = q.calibration.settings
+        self.settings, self.rng = q.calibration.settings, rng
 
     @property
     def caution(self) -> float:
@@ -57,14 +62,21 @@ class NearData(Stateful):
         return self.caution * self.q.calibration.bonus_size
 
     def support(self, frozen: bool = False) -> Support:
-        network = self.behaviour.network
-        return Support(network.snapshot() if frozen else network.predict, self.q.action_spec, self.caution)
+        network, share = self.behaviour.network, self.behaviour.least_share(len(self.replay.rows))
+        return Support(network.snapshot() if frozen else network.predict, self.q.action_spec, self.caution, share)
 
     def narrowed(self, batch: Segments) -> Segments:
-        """Learn a batch's behaviour, and forbid in it the discrete choices that are unlike that."""
+        """Learn a batch's behaviour, and forbid in it the discrete choices that are unlike that.
+
+        A multi-step target values the actions that followed. In given rows it looks past one only with the chance
+        `caution`, since the policy moves away from them as that falls.
+        """
+        followed = self.rng.random(batch.rows.shape) < self.caution
+        batch = replace(batch, follows=batch.follows & to_device(followed | ~self.replay.is_given(batch.rows)))
         if not self.caution:
             return batch
-        self.behaviour.fit(batch.points.x[batch.here.flatten()], batch.actions.flatten(0, 1), self.settings.updates)
+        x, actions = batch.points.x[batch.here.flatten()], batch.actions.flatten(0, 1)
+        self.behaviour.fit(x, actions, self.settings.updates, len(self.replay.rows))
         return replace(batch, forbidden=unsupported(self.support(), batch.points, batch.forbidden))
 
     def propose(self, states: Points) -> Tensor:

@@ -21,9 +21,9 @@ def keep_near_data(learner: Learner) -> NearData:
     settings, obs_spec = learner.settings, learner.replay.obs_spec
     alone = bool(learner.table and learner.table.alone)
     factory = constant if alone else trunk_factory(settings.network, settings.trunk, default_trunk(obs_spec))
-    rng = np.random.default_rng([settings.seed, _STREAM])
-    behaviour = Behaviour(factory, obs_spec, learner.action_spec, learner.calibration.recipe.training, rng)
-    near = learner.maximiser = NearData(learner.maximiser, behaviour, learner.q, learner.replay)
+    rng, network_rng = np.random.default_rng([settings.seed, _STREAM]).spawn(2)
+    behaviour = Behaviour(factory, obs_spec, learner.action_spec, learner.calibration.recipe.training, network_rng)
+    near = learner.maximiser = NearData(learner.maximiser, behaviour, learner.q, learner.replay, rng)
     learner.alterations.append(near.narrowed)
     return near
 

@@ -139,7 +139,11 @@ class ReplayBuffer(Stateful):
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
         """How much each counts: 1, or the weight that it was given with."""
-        return self.given.weights(self.added - 1 - (self.added - 1 - rows) % self.capacity)
+        return self.given.weights(self._numbers(rows))
+
+    def is_given(self, rows: np.ndarray) -> np.ndarray:
+        numbers = self._numbers(rows)
+        return self.given.up_to(numbers) > self.given.up_to(numbers - 1)
 
     def episodes(self) -> np.ndarray:
         """For each of `rows_since(0)`, the position among them of the first stored transition of its episode."""
@@ -168,7 +172,7 @@ class ReplayBuffer(Stateful):
     def spaced(self, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The numbers, slots and actions of at most this many of the agent's own steps, evenly spaced and in order."""
         numbers = np.arange(self.added - len(self.rows), self.added)
-        numbers = numbers[self.given.up_to(numbers) == self.given.up_to(numbers - 1)]
+        numbers = numbers[~self.is_given(numbers % self.capacity)]
         numbers = numbers[np.unique(np.linspace(0, len(numbers) - 1, min(most, len(numbers)), dtype=int))]
         return numbers, self.rows["here"][numbers % self.capacity], self.rows["action"][numbers % self.capacity]
 
@@ -206,6 +210,9 @@ class ReplayBuffer(Stateful):
         here, after = (self.points(self.rows[name][rows]) for name in ("here", "after"))
         action, reward, continues = self._columns(rows)
         return Transitions(here, action, reward, after, continues, to_device(stands_for * self.weights(rows)))
+
+    def _numbers(self, rows: np.ndarray) -> np.ndarray:
+        return self.added - 1 - (self.added - 1 - rows) % self.capacity
 
     def _columns(self, rows: np.ndarray) -> tuple[torch.Tensor, ...]:
         return tuple(to_device(self.rows[name][rows]) for name in ("action", "reward", "continues"))

@@ -4,7 +4,7 @@ import numpy as np
 
 from neural_voql.state import Stateful
 
-_MOST_BOOST = 8.0
+_OWN_BOOST = 8.0
 
 
 class Given(Stateful):
@@ -46,11 +46,10 @@ class Given(Stateful):
     def draw(self, rng: np.random.Generator, oldest: int, stop: int, count: int) -> np.ndarray:
         """Numbers from `oldest` up to `stop`, each by its weight.
 
-        The agent's own steps show where its policy errs, so they are drawn more often, until they are half of all.
+        The agent's own steps show where its policy errs, so each is drawn several times as often.
         """
         edges = np.array([oldest, *(end for span in self.spans for end in span[:2]), stop], np.int64).clip(min=oldest)
         shares = np.diff(edges) * self.weights(edges[:-1]).astype(float)
-        own, given = shares[::2], shares[1::2]
-        own *= np.clip(given.sum() / max(own.sum(), 1), 1, _MOST_BOOST)
+        shares[::2] *= _OWN_BOOST
         span = rng.choice(len(shares), count, p=shares / shares.sum())
         return rng.integers(edges[span], edges[span + 1])

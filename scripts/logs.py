@@ -78,6 +78,20 @@ def mean_return(task, kind):
     return float(np.mean([episode.rewards.sum() for episode in minari.load_dataset(name(task, kind))]))
 
 
+def load(task, kind, seed, steps=10**6):
+    """D4RL's arrays of random numbers, in episodes of 1,000 steps."""
+    env, rng = gym.make(task), np.random.default_rng(seed)
+    arrays = {
+        "observations": rng.normal(size=(steps, *env.observation_space.shape)),
+        "actions": rng.uniform(-1, 1, (steps, *env.action_space.shape)),
+        "rewards": rng.normal(size=steps),
+        "terminals": np.arange(steps) % 1000 == 999,
+    }
+    agent, began = nv.VOQL(env, capacity=steps), time.process_time()
+    agent.add_episodes(arrays)
+    return {"seconds": time.process_time() - began}
+
+
 def offline(task, kind, seed):
     env, began = gym.make(task), time.process_time()
     agent = nv.VOQL(env, seed=seed)
@@ -129,20 +143,21 @@ def goals(task, kind, seed):
 
 
 def measure(part, **job):
-    return {"data": make_datasets, "offline": offline, "online": online, "goals": goals}[part](**job)
+    return {"data": make_datasets, "load": load, "offline": offline, "online": online, "goals": goals}[part](**job)
 
 
 def main():
-    parser = harness.parser(__doc__, "logs", parts=("offline", "online", "goals"), tasks=[*TASKS, *GOALS])
+    parser = harness.parser(__doc__, "logs", parts=("load", "offline", "online", "goals"), tasks=[*TASKS, *GOALS])
     parser.add_argument("--size", type=int, default=100_000, help="steps in a medium dataset [100000]")
     options, tables = parser.parse_args(), []
     os.environ["MINARI_DATASETS_PATH"] = str(Path(options.out, "datasets").resolve())
     rows = {
+        "load": (["Hopper-v5"], ("arrays",), ("seconds",)),
         "offline": (TASKS, ("medium", "expert"), ("data", "return", "seconds")),
         "online": (TASKS, STARTS, ("data", "steps", "lowest")),
         "goals": (GOALS, ("with", "without"), ("success",)),
     }
-    if set(options.parts) - {"goals"}:
+    if set(options.parts) - {"load", "goals"}:
         jobs = [{"part": "data", "task": task, "steps": options.size} for task in options.tasks if task in TASKS]
         harness.run_all(measure, jobs, options)
     for part in options.parts:

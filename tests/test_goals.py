@@ -51,9 +51,12 @@ def test_a_relabelled_batch_is_what_the_task_would_have_given(kind, copies, hist
     assert (batch.rewards.numpy() == reached - 1.0 - 0.25 * (batch.actions.numpy()[..., 0] == 0)).all()
     assert (here[..., 4:8] == after[..., 4:8]).all()
     assert (after[..., 16:20] == 0).all()
-    assert follows[1:].any()
-    assert not (follows[1:] & reached[:-1]).any()
-    assert (here[1:] == after[:-1])[follows[1:]].all()
+    assert not follows.any()
+    agent.hindsight.share = 0.5
+    batch = agent.learner.sample()
+    follows = batch.follows[1:]
+    assert follows.any()
+    assert (batch.here[1:] == batch.after[:-1])[follows].all()
 
 
 def test_hindsight_solves_what_is_never_reached_by_chance():

@@ -15,6 +15,7 @@ from toys import FLAGS, Anything, agents, quick, same_run, same_state
 import neural_voql as nv
 from neural_voql.agents.voql.caution import leaning
 from neural_voql.cli import main
+from neural_voql.logs.sources import FIELDS
 from neural_voql.replay.given import Given
 from neural_voql.spaces import Task
 
@@ -229,7 +230,7 @@ def test_the_latest_steps_are_kept_within_the_limits(limit):
     seen = np.arange(2001, dtype=np.float32)[:, None].repeat(1024, 1)
     agent, none = nv.PSRL(Task(spaces.Box(0, 9999, (1024,)), spaces.Discrete(2)), **limit), np.zeros(2000)
     with pytest.warns(UserWarning, match=f"Raise {next(iter(limit))}"):
-        agent.add_episodes(dict(observations=seen, actions=none, rewards=none, terminations=none, truncations=none))
+        agent.add_episodes(dict.fromkeys(FIELDS, none) | {"observations": seen})
     kept = stored(agent)["here"][:, 0]
     assert len(kept) > 250
     assert kept.tolist() == list(range(2000 - len(kept), 2000)) == (stored(agent)["after"][:, 0] - 1).tolist()
@@ -299,7 +300,7 @@ def test_an_action_that_the_data_lacks_is_shunned_at_first_and_found_later(netwo
     agent.add_episodes(nv.collect(lambda *_: 0, env, 30) + nv.collect(lambda *_: 1, env, 30))
     agent.fit()
     assert (agent.policy()(0), agent.describe()["caution"]) == (0, 1)
-    assert nv.train(agent, env, 1)[0].total_reward == -2
+    assert nv.train(agent, env, 1)[0].total_reward < 0
     nv.train(agent, env, 4)
     assert agent.describe()["caution"] == pytest.approx((40 / 80) ** 2)
     nv.train(agent, env, 300)

@@ -15,10 +15,8 @@ from neural_voql.state import Stateful
 _LEAST_SHARE, _FITTING_ERROR = 0.3, 0.1  # Of the chance of the likeliest choice.
 _REACH = 1.25  # Mean absolute deviations: one standard deviation of a Gaussian.
 _RESOLUTION, _DEVIATION_IMPORTANCE, _RATE = 0.1, 0.1, 0.05
-_DECAY_ROWS, _MOST_DECAY = (
-    1000,
-    0.5,
-)  # Few choices would be learned by heart, so their weight decay is this over the rows.
+# Noise in a few rows would be learned by heart. So weight decay is this over the rows, as far as actions are noisy.
+_DECAY_ROWS, _MOST_DECAY = 1000, 0.5
 _ENOUGH_ROWS = 5000
 
 
@@ -54,13 +52,16 @@ class Behaviour(Stateful):
     def fit(self, x: Tensor, actions: Tensor, updates: int, rows: int) -> None:
         """From standardised states (n, size), and the actions (n, numbers) that were taken there, out of `rows`."""
         spec, fitted = self.action_spec, self.network.predict(x).flatten(1)
-        columns, continuous = actions.split([len(spec.sizes), spec.continuous_dims], dim=1)
+        columns, continuous = actions.float().split([len(spec.sizes), spec.continuous_dims], dim=1)
         chosen = torch.zeros(len(x), spec.columns).scatter_(1, columns.long(), 1)
         targets = torch.cat([chosen, continuous, (continuous - fitted[:, spec.columns : spec.width]).abs()], dim=1)
         ones = torch.ones(targets.shape[1])
         importance = torch.cat([ones[: spec.width], _DEVIATION_IMPORTANCE * ones[spec.width :]])
         problem = Regression.plain(targets, torch.ones_like(targets), fitted, importance, _RESOLUTION * ones)
-        decay = self.network.training.weight_decay + min(_DECAY_ROWS / rows, _MOST_DECAY) * spec.columns / spec.width
+        errors = (continuous - fitted[:, spec.columns : spec.width]).square().mean(0)
+        spreads = (continuous - continuous.mean(0)).square().mean(0).clamp(min=1e-12)
+        noisy = spec.columns + float((errors / spreads).clamp(max=1).sum())
+        decay = self.network.training.weight_decay + min(_DECAY_ROWS / rows, _MOST_DECAY) * noisy / spec.width
         self.network.fit(x, replace(problem, weight_decay=decay), updates)
         if spec.columns > len(spec.sizes):
             by_lot, foretold = (

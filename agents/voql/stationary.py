@@ -53,7 +53,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         self._estimators: dict[Decide | None, Estimator] = {}
         self.near: NearData | None = None
         self.hindsight: Hindsight | None = None
-        if self.settings.hindsight and has_goals(self.task.observation_space) and self.settings.network != "table":
+        if has_goals(self.task.observation_space) and self.settings.network != "table":
             self.hindsight = Hindsight(self.learner.replay, self.task, self.settings.hindsight)
             self.learner.alterations.append(self._relabelled)
 
@@ -89,9 +89,11 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
 
         In a goal task there is also the share of `hindsight`, and with data the `given_steps`.
         """
-        found = super().describe() | {"bonus_size": self.learner.calibration.bonus_size}
+        found: dict[str, Any] = super().describe() | {"bonus_size": self.learner.calibration.bonus_size}
         if self.hindsight and (self.hindsight.goals or self.hindsight.used):
             found["hindsight"] = self.hindsight.share
+        elif self.hindsight and self.hindsight.share and "hindsight" in found["given"]:
+            found["unused"]["hindsight"] = "without compute_reward"
         if self.near:
             found["given_steps"] = self.given_steps
         elif self.settings.caution != "auto":

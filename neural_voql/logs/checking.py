@@ -67,7 +67,8 @@ def _episode(number: int, given: Mapping[str, Any], preprocessor: Preprocessor) 
                 raise UsageError(
                     f"Episode {number}, {name}: there are {len(column)} for {steps} actions, not {steps + more}.{hint}"
                 )
-    return _Episode(number, found["observations"], found["actions"], *(found[name][0] for name in FIELDS[2:]), masks)
+    rewards, terminations, truncations = (found[name][0] for name in FIELDS[2:])
+    return _Episode(number, found["observations"], found["actions"], rewards, terminations, truncations, masks)
 
 
 def _numbers(given: Any) -> np.ndarray:
@@ -143,7 +144,7 @@ def _forbidden(group: list[_Episode], preprocessor: Preprocessor, place: Callabl
     """Of the shape (observations, columns). Masks repeat, so each distinct one is read once."""
     if all(episode.masks is None for episode in group):
         return None
-    actions, known, rows = preprocessor.actions, dict[object, np.ndarray](), []
+    actions, known, rows = preprocessor.actions, dict[object, np.ndarray](), list[np.ndarray]()
     for episode in group:
         for mask in [None] * (len(episode.rewards) + 1) if episode.masks is None else episode.masks:
             key = (mask.dtype, mask.tobytes()) if isinstance(mask, np.ndarray) else repr(mask)

@@ -18,7 +18,9 @@ from neural_voql.state import State, Stateful
 
 
 class Hindsight(Stateful):
-    """Gives a `share` of the runs of steps in a batch a goal that their episode achieved during or after them.
+    """Gives each step in a `share` of a batch's runs a goal that its episode achieved then or later.
+
+    The actions that followed were not aimed at that goal, so no trace passes through such a step.
 
     A reward changes by what `compute_reward` says that the new goal changes, so it keeps any other term, such as the
     cost of a crash. Without `compute_terminated`, a goal is taken to end an episode where it pays more than any step
@@ -37,14 +39,14 @@ class Hindsight(Stateful):
         self._indexed, self._places = 0, dict[int, tuple[list[int], int]]()
 
     def relabelled(self, batch: Segments, rng: np.random.Generator) -> Segments:
-        if not self.goals:
-            if self.used:
+        if not (self.goals and self.share):
+            if self.used and self.share:
                 warnings.warn(
                     "Hindsight is off: a saved agent has no compute_reward. Call agent.attach(env).", stacklevel=2
                 )
             return batch
         self.used, rows, store = True, self.replay.rows, self.replay.observations
-        follows, continues = to_numpy(batch.follows).copy(), rows["continues"][batch.rows]
+        follows, continues = to_numpy(batch.follows), rows["continues"][batch.rows]
         here, after, goals = rows["here"][batch.rows], rows["after"][batch.rows], self._drawn(batch.rows, follows, rng)
         if not (changed := goals >= 0).any():
             return batch
@@ -59,7 +61,6 @@ class Hindsight(Stateful):
         else:
             ended = self._inferred_ends(ended, before, now)
         continues[changed] = ~ended
-        follows[1:] &= continues[:-1]
 
         pairs, places = np.unique(np.stack([here, after]) * (len(store) + 1) + goals + 1, return_inverse=True)
         slots, goal_slots = np.divmod(pairs, len(store) + 1)
@@ -74,12 +75,12 @@ class Hindsight(Stateful):
             after=second,
             rewards=to_device(rewards),
             continues=to_device(continues),
-            follows=to_device(follows),
+            follows=to_device(follows & ~changed),
         )
 
     def _mixed(self, inputs: np.ndarray) -> np.ndarray:
         """Inputs (n, size) whose scale fits relabelled ones too: every other has its achieved goal as the desired."""
-        if self.goals:
+        if self.goals and self.share:
             inputs[::2, self.desired] = inputs[::2, self.achieved]
         return inputs
 
@@ -88,16 +89,16 @@ class Hindsight(Stateful):
         self._indexed, self._places = 0, {}
 
     def _drawn(self, rows: np.ndarray, follows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """For each of a batch's rows, the slot whose achieved goal it is given, or −1. A trace has one goal."""
+        """For each of a batch's rows, the slot whose achieved goal it gets, or −1. A run changes whole or not."""
         self._index()
         starts = ~follows.T
         starts[:, 0] = True
-        firsts, goals = rows.T[starts].tolist(), []
-        for first, chance, way in zip(firsts, *rng.random((2, len(firsts))).tolist(), strict=True):
-            episode, place = self._places[first]
-            later = episode[place + int(way * (len(episode) - place))]
-            goals.append(self.replay.rows["after"][later] if chance < self.share else -1)
-        return np.array(goals)[starts.cumsum().reshape(starts.shape) - 1].T
+        changed = (rng.random(starts.sum()) < self.share)[starts.cumsum().reshape(starts.shape) - 1].T
+        places, goals = [self._places[row] for row in rows[changed].tolist()], np.full(rows.shape, -1)
+        ways = zip(places, rng.random(len(places)).tolist(), strict=True)
+        later = [episode[place + int(way * (len(episode) - place))] for (episode, place), way in ways]
+        goals[changed] = self.replay.rows["after"][np.array(later, np.int64)]
+        return goals
 
     def _index(self) -> None:
         """Note each new row's episode, as a list of rows, and its place in that."""

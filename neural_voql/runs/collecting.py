@@ -49,7 +49,7 @@ def collect(
 
 def _played(lane: OneLane, task: Task, policy: Policy, seed: int, limit: int) -> dict[str, Any]:
     observation, info = lane.begin({0: seed}, None)[0]
-    observations, masks, actions, rewards, terminated, truncated = [], [], [], [], False, False
+    observations, masks, actions, rewards, terminated, truncated = [], [], list[Any](), [], False, False
     while True:  # All is copied, as environments and controllers may reuse their arrays.
         observations.append(copy.deepcopy(observation))
         masks.append(copy.deepcopy(info[source]) if (source := source_in(info)) else None)

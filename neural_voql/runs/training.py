@@ -106,9 +106,8 @@ def run(
         recorder = folder and stack.enter_context(recording(folder, config, loop, witness, metrics))
         if recorder:
             consumers.insert(0, recorder)
-        if progress:
-            if hasattr(loop.agent, "describe"):
-                print(announcements.chosen(loop.agent.describe()), file=sys.stderr)
+        if progress and hasattr(loop.agent, "describe"):
+            print(announcements.chosen(loop.agent.describe()), file=sys.stderr)
         if isinstance(loop.agent, BaseAgent) and loop.agent.unfitted:
             _fit(loop, loop.agent, progress)
         if progress:

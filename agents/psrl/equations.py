@@ -58,4 +58,4 @@ def concentration(visits: np.ndarray, outcomes: int) -> float:
 
     In a deterministic task it tends to 0, so one visit settles a pair.
     """
-    return (outcomes - len(visits) + 1) / (float(np.log(visits).sum()) + 1)
+    return (outcomes - len(visits) + 1) / (float(np.log(visits.clip(min=1)).sum()) + 1)

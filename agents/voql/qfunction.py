@@ -77,6 +77,7 @@ class QFunction(Stateful):
             inputs = replay.points(rows["here"][part]).with_actions(continuous[:, None])
             weights = weight(to_device(rows["sigma"][part]), self.calibration.alpha)
             both = torch.stack([weights, torch.full_like(weights, SECOND_RADIUS**-2)], dim=1)
+            both *= to_device(replay.weights(part))[:, None]
             for group in columns.unbind(1):
                 self.bonus.add(inputs, group, both * self.calibration.recipe.evidence)
 

@@ -8,6 +8,7 @@ from neural_voql.errors import UsageError, unknown
 from neural_voql.settings import FloatOrAuto, setting
 
 _STATIONARY = ("discount", "dither", "hold", "warmup", "refit_every", "trace", "prize", "reward_scale")
+_REPLAY = ("caution", "hindsight")
 _GRADIENTS = ("updates", "batch_size", "learning_rate", "weight_decay")
 _EPISODIC = ("constants", "episodes", "delta", "return_bound", "action_features")
 _FORMER_DEFAULTS: dict[str, list[float]] = {
@@ -34,6 +35,8 @@ class VOQLSettings(AgentSettings):
     learning_rate: FloatOrAuto = setting("auto", "AdamW's rate", exclusive="low")
     weight_decay: FloatOrAuto = setting("auto", "AdamW's decay")
     trace: FloatOrAuto = setting("auto", "the lambda of multi-step targets; 0 gives the paper's one-step ones", high=1)
+    caution: FloatOrAuto = setting("auto", "with data: how far to be pessimistic and to keep near its actions", high=1)
+    hindsight: float = setting(0.8, "in a goal task: the share of replay that aims at goals that were reached", high=1)
     bins: int = setting(
         0, "evenly spaced levels for each continuous dimension of an action; 0 keeps it continuous", high=1024
     )
@@ -52,10 +55,14 @@ class VOQLSettings(AgentSettings):
         stationary, no_bonus = not horizon, self.bonus == "none"
         other_bonus = [] if no_bonus else ["bonus"]  # To have none is always a choice.
         rules = [
-            (horizon, _STATIONARY, "with a horizon"),
+            (horizon, [*_STATIONARY, *_REPLAY], "with a horizon"),
             (stationary, _EPISODIC, "without a horizon"),
             (self.constants == "practical", ["episodes", "delta"], "unless constants='theory'; the budget is steps"),
-            (stationary and network == "table", ["trunk", "trace", "prize", *_GRADIENTS, *other_bonus], "on a table"),
+            (
+                stationary and network == "table",
+                ["trunk", "trace", "prize", "hindsight", *_GRADIENTS, *other_bonus],
+                "on a table",
+            ),
             (horizon and network == "linear", _GRADIENTS, "on the linear class, which a horizon solves exactly"),
             (not continuous, ["bins"], "without a continuous action"),
             (no_bonus, ["optimism", "prize", *["switch"] * stationary], "without a bonus"),

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 
 from neural_voql.agents.voql.calibration import Calibration
+from neural_voql.agents.voql.caution import caution_of
 from neural_voql.agents.voql.counted import CountedModel
 from neural_voql.agents.voql.equations import SECOND_RADIUS, radius_growth
 from neural_voql.agents.voql.horizon import Horizon
@@ -60,7 +61,7 @@ class ValueTable(Stateful):
 
     def novelty(self, slot: int, action: list[float]) -> float:
         """What the latest visit to a pair has to teach the network, as a share of what a first one has."""
-        if self.alone or not self.knows(slot):
+        if self.alone or not (self.counts.open and self.knows(slot)):
             return float(not self.alone)
         return (1 + self.prior_visits) / (self.counts.visits(slot, action) + self.prior_visits)
 
@@ -101,9 +102,13 @@ class ValueTable(Stateful):
             return best
         table, model = copy.copy(self), CountedModel(self.counts, slots)
         best[model.states] = table._ask(network, np.arange(slots))[model.states]
+        caution, task = caution_of(self.replay, self.calibration.settings.caution), self.calibration
+        table.untried[model.states] -= (
+            caution * _PRIOR * max(task.rewards.unit, *np.abs(task.rewards.span)) * task.horizon.longest
+        )
         table._solve(model, _POLICY_SWEEPS)
-        means, untried = table.estimates[:, MEAN], np.full(slots, -np.inf)
-        offsets = model.state_average(means - table.priors)
+        means, untried = table.estimates[:, MEAN] - caution * table.b1, np.full(slots, -np.inf)
+        offsets = model.state_average(table.estimates[:, MEAN] - table.priors)
         untried[model.states] = table._untried(table.untried[model.states] + offsets)[:, MEAN]
         wins = means == model.maximum(means, untried)[model.states]
         best[model.states[wins]] = model.columns[wins]

@@ -63,6 +63,9 @@ def _from_format_4(state: State, fresh: State) -> None:
             part[new] = part.pop(old)
     for oracle in parts(agent, "memory", "tabulates"):
         oracle["network"] = oracle["memory"].pop("network")
+    for replay in parts(agent, "rows", "counts"):
+        replay["given"] = {"spans": []}
+    agent |= {"given_steps": 0, "unfitted": False, "hindsight": fresh.get("hindsight")}
     masked = any(len(store["masks"]["table"]["key"]) for store in parts(agent, "links", "masks"))
     agent |= {"seed_bits": 32 if agent["steps"] else fresh["seed_bits"], "mask_source": INFO if masked else ""}
     sizes = leaf_sizes(Task.from_json(state["task"]).action_space)

@@ -10,7 +10,9 @@ class AgentSettings(Settings):
     seed: int = setting(0, "seed of the agent and of its training episodes", high=2**63 - 1)
     network: object = setting("auto", "auto, mlp, cnn, items, linear, mcnn, transformer, table, or module:factory")
     trunk: object = setting("auto", "the network inside mcnn and transformer")
-    bonus: object = setting("auto", "auto, ensemble, elliptical, sensitivity[-kernel, -lazy], none, or module:name")
+    bonus: object = setting(
+        "auto", "auto, ensemble[-fixed], elliptical, sensitivity[-kernel, -lazy], none, or module:name"
+    )
     weighted: bool = setting(True, "weight each transition by its inverse variance")
     device: str = setting("cpu", "cpu, cuda, cuda:N, or auto for a GPU if there is one")
     history: int = setting(1, "observations that the agent sees at once, for tasks that hide some state", 1, 64)

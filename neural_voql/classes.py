@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from neural_voql.bonuses import Bonus, NoBonus
+from neural_voql.devices import current_device
 from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
 from neural_voql.memory.bonus import MemoryBonus
@@ -15,7 +16,7 @@ from neural_voql.memory.index import MemoryIndex
 from neural_voql.memory.oracle import MemoryOracle
 from neural_voql.memory.reader import NEIGHBOURS, NeighbourReader
 from neural_voql.networks import TRUNKS, Factory, build, cnn, items, mlp, reads_by_name
-from neural_voql.regression import NetworkFit, NeuralOracle, Oracle, Training
+from neural_voql.regression import Embedding, NetworkFit, NeuralOracle, Oracle, Training
 from neural_voql.spaces import ActionSpec, ObservationSpec
 
 MEMORY_NETWORKS = ("mcnn", "transformer")
@@ -60,7 +61,7 @@ def make_oracle(
 ) -> Oracle:
     """`factory` is the `trunk_factory` of `network`."""
     module, features = build(factory, shape.obs_spec, rng)
-    size = shape.obs_spec.size
+    size, embedding = shape.obs_spec.size, Embedding(module.to(current_device()), features)
     if network == "transformer":
         description = description_size(size, shape.outputs, shape.action_spec.columns)
         parts = (module, size, features, description)
@@ -69,9 +70,9 @@ def make_oracle(
         )
     fit = NetworkFit(module, features, shape.outputs, shape.action_spec, training, rng)
     if network not in MEMORY_NETWORKS:
-        return NeuralOracle(fit)
+        return NeuralOracle(fit, embedding)
     return MemoryOracle(
-        MemoryIndex(size, shape.obs_spec.dtype, memories), fit, reads_neighbours=network == "transformer"
+        MemoryIndex(size, shape.obs_spec.dtype, memories, embedding), fit, reads_neighbours=network == "transformer"
     )
 
 

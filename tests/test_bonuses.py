@@ -99,14 +99,14 @@ def test_exact_widths_never_grow(make):
 
 def test_features_approach_the_kernel():
     x = normal(np.random.default_rng(0), 40, 512) / 4
-    features = FourierFeatures(512, 1, np.random.default_rng(1))(x)
+    features = FourierFeatures(512, 512, np.random.default_rng(1))(x)
     assert (features @ features.T - gaussian_kernel(x, x)).abs().mean() < 0.05 < gaussian_kernel(x, x).min()
 
 
 def test_features_of_a_picture_approach_the_kernel_too():
     rng = np.random.default_rng(0)
     x = normal(rng, 1, 7056) + torch.linspace(0, 1.5, 30)[:, None] * normal(rng, 1, 7056)
-    features = FourierFeatures(7056, 1, rng)
+    features = FourierFeatures(7056, 512, rng)
     assert len(features.frequencies) < 1100
     assert (features(x) @ features(x).T - gaussian_kernel(x, x)).abs().max() < 0.15
 

@@ -12,7 +12,7 @@ from neural_voql.memory import MemoryIndex
 from neural_voql.memory.function import blend
 from neural_voql.memory.index import RADIUS, SHARPNESS
 from neural_voql.networks import mlp
-from neural_voql.regression import Regression, Training, at
+from neural_voql.regression import Embedding, Regression, Training, at
 from neural_voql.spaces import ObservationSpec, Points, Scaler
 from neural_voql.state import normal
 
@@ -44,6 +44,7 @@ def trained(network, seed=0, **options):
     oracle, rng = oracle_for(network, seed=seed, **options), np.random.default_rng(0)
     for _ in range(10):
         points = draw(rng)
+        oracle.refresh(points)
         fit(oracle, points, truth(points) + normal(rng, 256, 1))
     return oracle
 
@@ -71,8 +72,8 @@ def test_two_members_differ_by_at_most_the_bound(network, shift):
     first = replace(member, network=lambda inputs: 1e6 * wild(inputs))
     second = replace(member, network=lambda inputs: -1e6 * wild(inputs), labels=member.labels + shift)
     points = draw(np.random.default_rng(5), 1000)
-    memories = torch.from_numpy(member.index.table["value"])
-    w = torch.exp(-SHARPNESS * torch.cdist(points.x.double(), memories.double()).amin(1) / 2**0.5)
+    memories, queries = (member.index.embedding(x) for x in (torch.from_numpy(member.index.table["value"]), points.x))
+    w = torch.exp(-SHARPNESS * torch.cdist(queries.double(), memories.double()).amin(1) / queries.shape[1] ** 0.5)
     slack = 2 * member.bound * (1 - w) + w * shift - (first(points) - second(points)).abs().flatten()
     assert slack.min() > -1e-2
     assert slack.quantile(0.2) < 1e-2  # These two are extreme members, so the bound is tight.
@@ -88,7 +89,7 @@ def test_search_is_exact_when_nothing_repeats(sparse):
     scaler = Scaler(ObservationSpec(data.shape[1]))
     scaler.fit(data)
     index, stored, queries = (
-        MemoryIndex(data.shape[1], data.dtype, 999),
+        MemoryIndex(data.shape[1], data.dtype, 999, Embedding(torch.nn.Identity(), data.shape[1])),
         Points.of(data[3:], scaler),
         Points.of(data[:3], scaler),
     )
@@ -101,7 +102,7 @@ def test_search_is_exact_when_nothing_repeats(sparse):
 
 
 def test_memories_are_spread_out_and_cover_the_data():
-    index, rng = MemoryIndex(2, np.dtype(np.float32), 999), np.random.default_rng(0)
+    index, rng = MemoryIndex(2, np.dtype(np.float32), 999, Embedding(torch.nn.Identity(), 2)), np.random.default_rng(0)
     batches = [draw(rng) for _ in range(8)]
     for points in batches:
         index.admit(points, everything=False)

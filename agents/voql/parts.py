@@ -42,7 +42,8 @@ def make_learner(preprocessor: Preprocessor, settings: VOQLSettings, rng: np.ran
     oracle = make_oracle(network, factory, settings.memories, shape, training, oracle_rng)
     chosen = make_bonus(settings.bonus)
     bonus = NoBonus() if alone else bonus_for(oracle, chosen)
-    bonus.start(Layout(inputs.size, action_spec.scored.columns, weightings=2), int(learner_rng.integers(2**63)))
+    layout = Layout(inputs.size, action_spec.scored.columns, weightings=2, embedding=oracle.embedding)
+    bonus.start(layout, int(learner_rng.integers(2**63)))
 
     maximiser: Maximiser = Enumeration()
     if action_spec.continuous_dims:

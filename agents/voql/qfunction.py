@@ -10,7 +10,7 @@ from torch import Tensor
 from neural_voql.agents.voql.calibration import Calibration
 from neural_voql.agents.voql.equations import SECOND_RADIUS, optimistic, weight
 from neural_voql.agents.voql.values import F1, MEAN, as_fits, with_bonuses
-from neural_voql.bonuses import Bonus, is_differentiable
+from neural_voql.bonuses import Bonus, carries_on, is_differentiable
 from neural_voql.devices import Array, to_device, to_numpy
 from neural_voql.regression import Oracle, Predictor
 from neural_voql.replay import ReplayBuffer
@@ -18,6 +18,7 @@ from neural_voql.spaces import ActionSpec, Points
 from neural_voql.state import Stateful
 
 _SHARE, _LAG = 1 / 32, 512  # The bonus is solved again after this share of new data, or this many rows.
+_SAMPLED = 512
 OBJECTIVES = 2
 """What an actor maximises: the mean estimate, and f₁."""
 
@@ -62,9 +63,12 @@ class QFunction(Stateful):
         return torch.stack([mean, optimistic(mean + size * outputs[:, F1], size * widths[:, 0], math.inf)], dim=1)
 
     def rebuild_bonus(self, replay: ReplayBuffer) -> None:
-        """After the units have changed, with each row's latest weight."""
-        self.rows = 0
-        self.bonus.clear()
+        """On what the network has learned by now, in the present units, and with each row's latest weight."""
+        rows = replay.spaced(_SAMPLED)[0] % replay.capacity
+        self.oracle.refresh(self._inputs(replay, rows[:: len(replay.in_chunks(rows))])[0])
+        if not carries_on(self.bonus, replay.scaler.converted):
+            self.rows = 0
+            self.bonus.clear()
         self.extend_bonus(replay)
 
     def extend_bonus(self, replay: ReplayBuffer) -> None:
@@ -73,13 +77,17 @@ class QFunction(Stateful):
             return
         rows, new, self.rows = replay.rows, replay.rows_since(self.rows), replay.added
         for part in replay.in_chunks(new):
-            columns, continuous = self.action_spec.split(to_device(rows["action"][part]))
-            inputs = replay.points(rows["here"][part]).with_actions(continuous[:, None])
+            inputs, columns = self._inputs(replay, part)
             weights = weight(to_device(rows["sigma"][part]), self.calibration.alpha)
             both = torch.stack([weights, torch.full_like(weights, SECOND_RADIUS**-2)], dim=1)
             both *= to_device(replay.weights(part))[:, None]
             for group in columns.unbind(1):
                 self.bonus.add(inputs, group, both * self.calibration.recipe.evidence)
+
+    def _inputs(self, replay: ReplayBuffer, rows: np.ndarray) -> tuple[Points, Tensor]:
+        """Of stored transitions, with their actions' columns."""
+        columns, continuous = self.action_spec.split(to_device(replay.rows["action"][rows]))
+        return replay.points(replay.rows["here"][rows]).with_actions(continuous[:, None]), columns
 
     def _values(self, outputs: Array, widths: Array) -> Values[Array]:
         size = self.calibration.bonus_size

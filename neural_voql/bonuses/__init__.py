@@ -6,8 +6,9 @@ from weakref import WeakValueDictionary
 
 from neural_voql.bonuses.bisection import BisectedWidth, largest_gap
 from neural_voql.bonuses.kernel import KernelWidth
+from neural_voql.bonuses.neural import NetworkRegression
 from neural_voql.bonuses.none import NoBonus
-from neural_voql.bonuses.protocol import Bonus, Layout, Sampler, is_differentiable
+from neural_voql.bonuses.protocol import Bonus, Layout, Sampler, carries_on, is_differentiable
 from neural_voql.bonuses.ridge import Elliptical, Ensemble
 from neural_voql.bonuses.sensitivity import Sensitivity
 from neural_voql.errors import UsageError
@@ -21,9 +22,11 @@ __all__ = [
     "Ensemble",
     "KernelWidth",
     "Layout",
+    "NetworkRegression",
     "NoBonus",
     "Sampler",
     "Sensitivity",
+    "carries_on",
     "is_differentiable",
     "largest_gap",
     "make_bonus",
@@ -32,6 +35,7 @@ __all__ = [
 BONUSES: dict[str, Callable[[], Bonus]] = {
     "auto": Ensemble,
     "ensemble": Ensemble,
+    "ensemble-fixed": lambda: Ensemble(fixed=True),
     "elliptical": Elliptical,
     "sensitivity": Sensitivity,
     "sensitivity-kernel": lambda: Sensitivity(KernelWidth(), cap=1024),

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from neural_voql.bonuses.kept import KeptRows
+from neural_voql.bonuses.neural import NetworkRegression
+from neural_voql.bonuses.protocol import Layout
 from neural_voql.spaces import Points
 
 Regress = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, float]]
@@ -40,10 +42,18 @@ def largest_gap(regress: Regress, x: Tensor, weights: Tensor, query: Tensor, rad
 
 
 class BisectedWidth(KeptRows):
-    """The paper's general route. Each width takes 24 regressions, so it suits studies rather than training."""
+    """The paper's general route. Each width takes 24 regressions, so it suits studies rather than training.
 
-    def __init__(self, regress: Regress) -> None:
-        self.regress = regress
+    `regress` is the oracle: by default a `NetworkRegression`, which fits the agent's own network.
+    """
+
+    def __init__(self, regress: Regress | None = None) -> None:
+        self.regress = regress or NetworkRegression()
+
+    def start(self, layout: Layout, seed: int) -> None:
+        super().start(layout, seed)
+        if isinstance(self.regress, NetworkRegression):
+            self.regress.start(layout, seed)
 
     def width(self, points: Points) -> Tensor:
         shape = (self.layout.weightings, self.layout.actions)

@@ -1,11 +1,13 @@
 """The bonus oracle (Definition 5 of the VOQL paper)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from torch import Tensor
 
+from neural_voql.regression import Embedding
 from neural_voql.spaces import Points
 from neural_voql.state import State
 
@@ -20,6 +22,8 @@ class Layout:
     """How many sets of weights the same data comes with. VOQL has two: its own, and equal ones."""
     linear: bool = False
     """Whether the fit is an exact one over functions that are linear in the input, whose widths are then wanted."""
+    embedding: Embedding | None = None
+    """From `points.x` to the features that the network has learned. They change only just before a `clear`."""
 
 
 @runtime_checkable
@@ -50,6 +54,14 @@ class Bonus(Protocol):
 def is_differentiable(bonus: Bonus) -> bool:
     """Whether it says, by an attribute `differentiable`, that an actor may follow the gradient of its widths."""
     return getattr(bonus, "differentiable", False)
+
+
+def carries_on(bonus: Bonus, convert: Callable[[Tensor], Tensor]) -> bool:
+    """Whether its method `carry_on` has rebuilt it from rows that it keeps, in place of a `clear` and all the data.
+
+    `convert` takes a `points.x` that it was given earlier to what that would be now.
+    """
+    return hasattr(bonus, "carry_on") and bool(bonus.carry_on(convert))
 
 
 @runtime_checkable

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_voql.bonuses.features import FourierFeatures, LinearFeatures
+from neural_voql.bonuses.features import features_for
 from neural_voql.bonuses.protocol import Layout
 from neural_voql.devices import to_device
 from neural_voql.spaces import Points
@@ -23,10 +23,13 @@ class RidgeBonus(Stateful):
     _cholesky: Tensor | None
     _readout: Tensor | None
 
+    def __init__(self, fixed: bool = False) -> None:
+        """`fixed` features are those of the input itself, whatever the network."""
+        self.fixed = fixed
+
     def start(self, layout: Layout, seed: int) -> None:
         self.layout, self.rng = layout, np.random.default_rng(seed)
-        size = layout.size
-        self.features = LinearFeatures(size) if layout.linear else FourierFeatures(size, layout.actions, self.rng)
+        self.features = features_for(layout, self.fixed, self.rng)
         self.clear()
 
     def clear(self) -> None:
@@ -88,14 +91,16 @@ class Elliptical(RidgeBonus):
 class Ensemble(RidgeBonus):
     """The disagreement of `members` exact fits, each with its own frozen prior and its own fixed target noise.
 
-    Member k solves min Σᵢ wᵢ (φᵢᵀθ − yᵢ − εᵢₖ/√wᵢ)² + |θ − priorₖ|². It differs from the plain fit by
-    Σ⁻¹(priorₖ + Σᵢ √wᵢ εᵢₖ φᵢ), whatever the targets y, so only that difference is kept. Its covariance is Σ⁻¹: the
-    spread estimates the elliptical width, at the cost of `members` columns where that needs one for each feature.
+    A member is the network's trunk and a random layer, which all share, and a readout θ of its own. Member k solves
+    min Σᵢ wᵢ (φᵢᵀθ − yᵢ − εᵢₖ/√wᵢ)² + |θ − priorₖ|². It differs from the plain fit by Σ⁻¹(priorₖ + Σᵢ √wᵢ εᵢₖ φᵢ),
+    whatever the targets y, so only that difference is kept. Its covariance is Σ⁻¹: the spread estimates the elliptical
+    width, at the cost of `members` columns where that needs one for each feature.
     """
 
     saved = (*RidgeBonus.saved, "priors", "pulls")
 
-    def __init__(self, members: int = 16) -> None:
+    def __init__(self, members: int = 16, fixed: bool = False) -> None:
+        super().__init__(fixed)
         self.members = members
 
     def start(self, layout: Layout, seed: int) -> None:

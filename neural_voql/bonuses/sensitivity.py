@@ -1,5 +1,7 @@
 """Online sensitivity subsampling with weights (Algorithm 2 of the VOQL paper)."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -56,6 +58,15 @@ class Sensitivity(Stateful):
         self.widths.clear()
         self.kept.clear()
         self.rate, self.seen = self.oversampling, 0
+
+    def carry_on(self, convert: Callable[[Tensor], Tensor]) -> bool:
+        """Measure the kept rows on the present features. They stand for all the others, which are not read again."""
+        if not len(self.kept):
+            return False
+        self.kept.x = convert(self.kept.x)
+        self.widths.clear()
+        self.widths.add(Points.standard(self.kept.x), self.kept.actions, self.kept.weights)
+        return True
 
     def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
         # Rows are scored in chunks, against the rows kept before the chunk. That can only raise a score, which

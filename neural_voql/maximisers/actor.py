@@ -17,6 +17,8 @@ _LONGEST_STEP, _SHORTEST_STEP = 0.5, 0.05
 _ANCHOR = 0.3  # The weight of a proposal that no challenger beats, beside one that is beaten by the mean gain.
 _RESOLUTION = 0.3
 _NOISE, _TRIES = 0.3, 2
+_OVERSHOOT = 2.0
+_AROUND, _REACH = 8, 0.8
 
 
 class Actor(Stateful):
@@ -82,6 +84,7 @@ class Actor(Stateful):
         challengers = torch.stack([self._uphill(now, slope), normal(self.rng, *now.shape)], dim=1).clamp(-1, 1)
         gains, winners = (scored(challengers) - value[:, None]).nan_to_num(0).clamp(min=0).max(1)
         better = challengers[:, 1].where(winners[..., None] == 1, challengers[:, 0]).where(gains[..., None] > 0, now)
+        better = better.where((better.abs() < 1) | (better * fitted < 1), fitted.clamp(-_OVERSHOOT, _OVERSHOOT))
         weights = (gains / gains.mean(0).clamp(min=1e-30) + _ANCHOR)[..., None].expand_as(better)
         ones = torch.ones(better[0].numel())
         problem = Regression.plain(better.flatten(1), weights.flatten(1), fitted.flatten(1), ones, _RESOLUTION * ones)
@@ -109,6 +112,15 @@ class _Proposals(nn.Module):
     def __init__(self, network: nn.Module, starts: int, dimensions: int) -> None:
         super().__init__()
         self.network, self.starts, self.dimensions = network, starts, dimensions
+        turns = normal(np.random.default_rng(0), _AROUND, dimensions)
+        steps = (
+            turns
+            / turns.norm(dim=1, keepdim=True)
+            * _REACH
+            * (torch.arange(1, _AROUND + 1)[:, None] / max(_AROUND, 1)) ** 1.5
+        )
+        self.register_buffer("steps", torch.cat([torch.zeros(1, dimensions), steps, -steps]))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.network(x).flatten(1).unflatten(1, (-1, self.dimensions))[:, : self.starts].clamp(-1, 1)
+        proposals = self.network(x).flatten(1).unflatten(1, (-1, self.dimensions))[:, None, : self.starts].clamp(-1, 1)
+        return (proposals + self.steps[:, None]).flatten(1, 2).clamp(-1, 1)

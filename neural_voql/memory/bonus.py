@@ -1,9 +1,11 @@
 """Any bonus, made to measure a memory-consistent class."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
-from neural_voql.bonuses import Bonus, Layout
+from neural_voql.bonuses import Bonus, Layout, carries_on
 from neural_voql.devices import to_device
 from neural_voql.memory.function import blended
 from neural_voql.memory.oracle import MemoryOracle, grown
@@ -29,6 +31,9 @@ class MemoryBonus(Stateful):
     def clear(self) -> None:
         self.inner.clear()
         self.gathered = torch.zeros_like(self.gathered)
+
+    def carry_on(self, convert: Callable[[Tensor], Tensor]) -> bool:
+        return carries_on(self.inner, convert)
 
     def add(self, points: Points, actions: Tensor, weights: Tensor) -> None:
         found = self.index.retrieve(points)

@@ -31,7 +31,7 @@ class MemoryOracle(Stateful):
     memories, the labels are the whole function, and are solved exactly.
     """
 
-    saved = ("index", "network", "labels", "pull", "mass", "bound", "finite")
+    saved = ("index", "network", "embedding", "labels", "pull", "mass", "bound", "finite")
     tabulates = True
 
     def __init__(self, index: MemoryIndex, network: NetworkFit, reads_neighbours: bool) -> None:
@@ -39,7 +39,10 @@ class MemoryOracle(Stateful):
         outputs, actions = len(network.scale), network.action_spec.columns
         self.labels, self.pull, self.mass = (torch.zeros(0, outputs, actions) for _ in range(3))
         self.bound = torch.zeros(outputs)
-        self.finite = False
+        self.embedding, self.finite = index.embedding, False
+
+    def refresh(self, points: Points) -> None:
+        self.index.refresh(points)
 
     def admit(self, points: Points, finite: bool) -> None:
         known, self.finite = len(self.index), finite

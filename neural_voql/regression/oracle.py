@@ -5,6 +5,7 @@ from typing import Protocol
 
 from torch import Tensor
 
+from neural_voql.regression.embedding import Embedding
 from neural_voql.regression.network import NetworkFit
 from neural_voql.regression.problem import Regression
 from neural_voql.spaces import Points
@@ -18,6 +19,10 @@ class Oracle(Protocol):
     tabulates: bool
     """Whether it can solve a regression over all the pairs of a finite task exactly, and cheaply."""
     network: NetworkFit
+    embedding: Embedding
+
+    def refresh(self, points: Points) -> None:
+        """Bring the `embedding` up to date, given a sample of the data."""
 
     def admit(self, points: Points, finite: bool) -> None:
         """Meet the points of the coming regression. `finite` says that they will come again, exactly."""
@@ -38,11 +43,14 @@ class Oracle(Protocol):
 class NeuralOracle(Stateful):
     """A plain network on standardised observations."""
 
-    saved = ("network",)
+    saved = ("network", "embedding")
     tabulates = False
 
-    def __init__(self, network: NetworkFit) -> None:
-        self.network = network
+    def __init__(self, network: NetworkFit, embedding: Embedding) -> None:
+        self.network, self.embedding = network, embedding
+
+    def refresh(self, points: Points) -> None:
+        self.embedding.refresh(points.x)
 
     def admit(self, points: Points, finite: bool) -> None:
         """A plain network keeps nothing for particular points."""

@@ -25,6 +25,7 @@ class Scaler(Stateful):
 
     def __init__(self, obs_spec: ObservationSpec) -> None:
         self.obs_spec, self.mean, self.gain = obs_spec, np.zeros(obs_spec.size), np.ones(obs_spec.size)
+        self._former = self.mean, self.gain
         self._cast: dict[type, list[Any]] = {}
 
     def __call__(self, raw: np.ndarray | Tensor) -> Tensor:
@@ -44,12 +45,19 @@ class Scaler(Stateful):
             x[start : start + step] = self(gather(rows[start : start + step]))
         return x
 
+    def converted(self, x: Tensor) -> Tensor:
+        """Inputs that were standardised before the last `fit`, as they are after it. Any further values stay."""
+        (mean, gain), size = self._former, self.obs_spec.size
+        stretch, shift = to_device(self.gain / gain).float(), to_device((mean - self.mean) * self.gain).float()
+        return torch.cat([x[:, :size] * stretch + shift, x[:, size:]], dim=1)
+
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._cast = {}
 
     def fit(self, observations: np.ndarray) -> None:
         """From inputs of the shape (n, size). Whole frames share the newest one's scale, so they can be compared."""
+        self._former = self.mean, self.gain
         copies = 1 if self.obs_spec.differences else self.obs_spec.history
         observations = observations[:, : observations.shape[1] // copies]
         mean = observations.mean(axis=0, dtype=np.float64)

@@ -8,10 +8,12 @@ import numpy as np
 
 from neural_voql.agents.voql import equations as eq
 from neural_voql.agents.voql.episodic.constants import Constants, largest_delta, misfit, practical, theoretical
+from neural_voql.agents.voql.episodic.functions import OracleFits
 from neural_voql.agents.voql.episodic.returns import ReturnRange
 from neural_voql.agents.voql.episodic.steps import linear_dimension, make_step
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import ESTIMATES, F2, F_MINUS_2, MEAN, with_bonuses
+from neural_voql.bonuses import carries_on
 from neural_voql.errors import UsageError
 from neural_voql.replay.observations import ObservationStore
 from neural_voql.spaces import EncodedObservation, Points, Preprocessor, Scaler, forbidden_at, masked
@@ -82,7 +84,9 @@ class EpisodicLearner(Stateful):
         if not self.stale:
             return
         if not self.dimension and self.added >= 2 * self.scaled_at:
-            self._restandardise()
+            self.scaler.fit(self.observations.sample())
+            self.scaled_at = self.added
+            self.rebuild_bonuses()
         self.fitted_for, self.refits, self.stale = self.episode, self.refits + 1, False
         self.constants = self._constants()
         for h in reversed(range(self.horizon)):
@@ -183,22 +187,22 @@ class EpisodicLearner(Stateful):
     def _points(self, slots: np.ndarray) -> Points:
         return self.observations.points(slots, self.scaler)
 
+    def rebuild_bonuses(self) -> None:
+        """On each network's present features. That is done, and inputs are standardised again, as the data doubles."""
+        for step in self.steps:
+            if step.bonus and isinstance(step.fits, OracleFits) and len(step.counts):
+                here, actions, *_ = step.counts.columns()
+                step.fits.oracle.refresh(self._points(here))
+                if not carries_on(step.bonus.bonus, self.scaler.converted):
+                    step.bonus.bonus.clear()
+                    step.absorb(self._points(here), actions.copy(), step.counts.table["weights"], self.finite)
+
     def _constants(self) -> Constants:
         settings = self.settings
         if not self.strict:
             return practical(self.fitted_for)
         delta = settings.delta or largest_delta(settings.episodes + 1, self.horizon)
         return theoretical(self.fitted_for, settings.episodes, self.horizon, self.dimension, delta)
-
-    def _restandardise(self) -> None:
-        """A network's inputs are standardised again as the data doubles, and its bonus is rebuilt on the new ones."""
-        self.scaler.fit(self.observations.sample())
-        self.scaled_at = self.added
-        for step in self.steps:
-            if step.bonus and len(step.counts):
-                step.bonus.bonus.clear()
-                here, actions, *_ = step.counts.columns()
-                step.absorb(self._points(here), actions.copy(), step.counts.table["weights"], self.finite)
 
 
 def _require_covered(settings: VOQLSettings, dimension: int, horizon: int) -> None:

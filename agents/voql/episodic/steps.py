@@ -91,6 +91,6 @@ def make_step(
     training = recipe(settings, shape.obs_spec).training
     oracle = make_oracle(network, factory, settings.memories, shape, training, rng)
     bonus = lazy or bonus_for(oracle, bonus)  # A memory's own count would change at every visit.
-    bonus.start(Layout(obs_spec.size, actions, weightings=2), int(rng.integers(2**63)))
+    bonus.start(Layout(obs_spec.size, actions, weightings=2, embedding=oracle.embedding), int(rng.integers(2**63)))
     fits = OracleFits(oracle, settings.updates, settings.batch_size, rng)
     return Step(WeightedCounts(), fits, BonusWidths(bonus, ridge, None), lazy)

@@ -8,7 +8,7 @@ from neural_voql.agents.voql.caution import cautious_fit
 from neural_voql.agents.voql.episodic.functions import LinearClass, OracleFits
 from neural_voql.agents.voql.values import F_MINUS_2, MEAN
 from neural_voql.memory.function import MemoryFunction, blend
-from neural_voql.memory.index import MemoryIndex, closeness_at, with_ties
+from neural_voql.memory.index import closeness_at, nearest
 from neural_voql.memory.oracle import MemoryOracle
 from neural_voql.memory.reader import NEIGHBOURS
 from neural_voql.regression import NeuralOracle
@@ -85,31 +85,30 @@ class _Remembered(nn.Module):
     """`MemoryFunction`, with a search that treats every input alike."""
 
     memories: Tensor
+    codes: Tensor
     labels: Tensor
     bound: Tensor
     corrections: Tensor | None
 
     def __init__(self, oracle: MemoryOracle, scaler: Scaler, head: int) -> None:
         super().__init__()
-        self.head = head
-        function, stored = oracle.function(), oracle.index.table["value"]
-        self.standardise, self.centre = Standardiser(scaler.mean, scaler.gain), Standardiser(stored[0], scaler.gain)
-        self.network, self.no_index = oracle.network.snapshot(), MemoryIndex(oracle.index.size, stored.dtype, 0)
-        self.register_buffer("memories", self.centre(torch.from_numpy(stored)).float())
+        function, self.index = oracle.function(), oracle.index.frozen()
+        self.standardise, self.network = Standardiser(scaler.mean, scaler.gain), oracle.network.snapshot()
+        self.trunk, self.head = self.index.embedding.trunk, head
+        self.register_buffer("memories", self.standardise(torch.from_numpy(self.index.table["value"])).float())
+        self.register_buffer("codes", self.index.encode(self.memories))
         self.register_buffer("labels", function.labels[:, head].clone())
         self.register_buffer("bound", function.bound.clone())
         self.register_buffer("corrections", function.corrections)
 
     def forward(self, raw: Tensor) -> Tensor:
-        function = MemoryFunction(self.no_index, self.labels, self.network, self.bound, self.corrections)
-        x, queries = self.standardise(raw).float(), self.centre(raw).float()
-        count = 1 if self.corrections is None else NEIGHBOURS
-        ranks, found = torch.arange(count, device=x.device), min(count, len(self.memories))
-        scores = self.memories.square().sum(1) - 2 * queries @ self.memories.T
-        nearest = with_ties(scores, queries).argmin(1, keepdim=True)
-        slots = nearest if count == 1 else scores.topk(found, largest=False).indices[:, ranks % found]
-        offsets = self.memories[slots] - queries[:, None]
-        distances = offsets.square().mean(2).sqrt().masked_fill(ranks >= found, torch.inf)
-        network = function.bounded(x if count == 1 else function.described(x, offsets, slots, distances))[:, self.head]
-        label, distance = self.labels[nearest[:, 0]], distances[:, :1]
-        return torch.where(distance == 0, label, blend(label, closeness_at(distance), network))
+        function = MemoryFunction(self.index, self.labels, self.network, self.bound, self.corrections)
+        x = inputs = self.standardise(raw).float()
+        slots, distances = nearest(self.codes, self.index.encode(x), 1 if self.corrections is None else NEIGHBOURS)
+        if self.corrections is not None:
+            inputs = function.described(x, self.memories[slots] - x[:, None], slots, distances)
+        blended = blend(
+            self.labels[slots[:, 0]], closeness_at(distances[:, :1]), function.bounded(inputs)[:, self.head]
+        )
+        same, gaps = nearest(self.memories, x, 1)
+        return torch.where(gaps == 0, self.labels[same[:, 0]], blended)

@@ -1,11 +1,13 @@
 """Takes a checkpoint of an earlier format through each step, and into an agent."""
 
 from neural_voql.agents.protocol import Agent
+from neural_voql.agents.voql.episodic.agent import EpisodicVOQL
 from neural_voql.agents.voql.stationary import StationaryVOQL
 from neural_voql.devices import HOST, working_on
+from neural_voql.memory.oracle import MemoryOracle
 from neural_voql.runs.migration.layout import STEPS
 from neural_voql.runs.migration.learner import move_learner, rebuild
-from neural_voql.runs.migration.networks import upgrade_networks
+from neural_voql.runs.migration.networks import add_embeddings, upgrade_networks
 from neural_voql.state import State
 
 
@@ -20,7 +22,19 @@ def load_earlier(agent: Agent, state: State, stored_format: int) -> None:
         if isinstance(agent, StationaryVOQL):
             move_learner(state["agent"], fresh)
         upgrade_networks(state["agent"], fresh, stored_format)
+        add_embeddings(state["agent"], fresh)
     agent.load_state_dict(state["agent"])
-    if isinstance(agent, StationaryVOQL):
-        with working_on(agent.device):
+    with working_on(agent.device):
+        if isinstance(agent, StationaryVOQL):
             rebuild(agent.learner, former)
+            _keep_retrieval(agent.learner.q.oracle)
+        elif isinstance(agent, EpisodicVOQL):
+            agent.learner.rebuild_bonuses()
+            for part in agent.learner.steps:
+                _keep_retrieval(getattr(part.fits, "oracle", None))
+
+
+def _keep_retrieval(oracle: object) -> None:
+    """Labels were fitted to the memories nearest among the inputs. They keep those until training moves them."""
+    if isinstance(oracle, MemoryOracle):
+        oracle.index.restart(learned=False)

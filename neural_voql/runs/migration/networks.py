@@ -27,6 +27,17 @@ def upgrade_networks(agent: State, fresh: State, stored_format: int) -> None:
             optimiser |= {name: new["optimiser"][name] for name in _AVERAGES} | {"axes": optimiser["axes"][1::2]}
 
 
+def add_embeddings(agent: State, fresh: State) -> None:
+    """Bonuses lay on the inputs. They start anew on the features, and are rebuilt once the agent is loaded."""
+    for old, new in paired_parts(agent, fresh, "network", "embedding"):
+        old["embedding"] = new["embedding"]
+        if "index" in new:
+            old["index"] = new["index"] | old["index"]
+    for old, new in paired_parts(agent, fresh, "counts", "fits", "bonus"):
+        if "oracle" in new["fits"]:
+            old["bonus"] = new["bonus"]
+
+
 def _renew_cnn(old: State, fresh: State) -> None:
     """`cnn` had other names for the same weights, and no patterns. They join with no say."""
     trunk = {name: tensor.cpu() * (".patterns.read." not in name) for name, tensor in fresh["trunk"].items()}

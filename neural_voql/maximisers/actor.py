@@ -109,6 +109,8 @@ class Actor(Stateful):
 
 
 class _Proposals(nn.Module):
+    steps: Tensor
+
     def __init__(self, network: nn.Module, starts: int, dimensions: int) -> None:
         super().__init__()
         self.network, self.starts, self.dimensions = network, starts, dimensions

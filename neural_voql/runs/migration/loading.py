@@ -24,11 +24,12 @@ def load_earlier(agent: Agent, state: State, stored_format: int) -> None:
         upgrade_networks(state["agent"], fresh, stored_format)
         add_embeddings(state["agent"], fresh)
     agent.load_state_dict(state["agent"])
-    with working_on(agent.device):
-        if isinstance(agent, StationaryVOQL):
+    if isinstance(agent, StationaryVOQL):
+        with working_on(agent.device):
             rebuild(agent.learner, former)
             _keep_retrieval(agent.learner.q.oracle)
-        elif isinstance(agent, EpisodicVOQL):
+    elif isinstance(agent, EpisodicVOQL):
+        with working_on(agent.device):
             agent.learner.rebuild_bonuses()
             for part in agent.learner.steps:
                 _keep_retrieval(getattr(part.fits, "oracle", None))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import gymnasium as gym
 from bsuite_parity import compare
+from control_tasks import as_pictures
 from dives import CHECK_EVERY, Dives, watch
 from harness import Record, arguments, draw, every, median, number, publish, run_all, seeds, select, table
 from ours import train_agent
@@ -23,10 +24,17 @@ PARTS = {
     "no bonus": {"network": "mlp", "bonus": "none"},
     "no weights": {"network": "mlp", "weighted": False},
     "mcnn, no weights": {"network": "mcnn", "weighted": False},
-    **{name: {"network": "mlp", "bonus": name} for name in ("elliptical", "sensitivity", "sensitivity-kernel")},
+    **{
+        name: {"network": "mlp", "bonus": name}
+        for name in ("ensemble-fixed", "elliptical", "sensitivity", "sensitivity-kernel")
+    },
     **{name: {"network": name} for name in ("linear", "transformer")},
 }
-VARIANTS = PARTS | {"defaults": {}, "mcnn, no switch": {"network": "mcnn", "switch": 1e9}}
+VARIANTS = PARTS | {
+    "defaults": {},
+    "defaults, no bonus": {"bonus": "none"},
+    "mcnn, no switch": {"network": "mcnn", "switch": 1e9},
+}
 DQN_GRID = [
     {"learning_rate": rate, "exploration_final_eps": epsilon} for rate in (1e-3, 4e-3) for epsilon in (0.1, 0.5, 1.0)
 ]
@@ -62,10 +70,20 @@ def climb(learner: str, seed: int) -> Record:
     return referee.result
 
 
+def pictured(learner: str, seed: int) -> Record:
+    """Deep Sea 20, where no observation ever repeats: episodes until 10 of `policy()`'s average 0.89, or nine goals."""
+    env, twin = (as_pictures(Dives(20, False, seed), seed + offset) for offset in (0, 1))
+    referee = Referee(twin, Goal(0.89, 20 * CHECK_EVERY, episodes=10), seed, 20 * 1000)
+    train_agent(nv.VOQL, env, VARIANTS[learner], seed, 20 * CHECK_EVERY, referee)
+    return {"episodes": referee.result["steps"] and referee.result["steps"] // 20}
+
+
 def measure(kind: str, **job: object) -> Record:
     nv.VOQL  # noqa: B018 (loads torch before the clock starts)
     start = time.process_time()
-    return {"dive": dive, "swing": swing, "climb": climb}[kind](**job) | {"cpu": time.process_time() - start}
+    return {"dive": dive, "swing": swing, "climb": climb, "pictured": pictured}[kind](**job) | {
+        "cpu": time.process_time() - start
+    }
 
 
 def dives(
@@ -135,12 +153,20 @@ def parts(options: argparse.Namespace) -> Iterator[str]:
     yield table("One part at a time", header, rows)
 
 
+def networks(options: argparse.Namespace) -> Iterator[str]:
+    rows = [["size 50", name, *summary(dives(options, name, [50], 5, budget=1000))] for name in ("mlp", "no bonus")]
+    for name in ("defaults", "defaults, no bonus"):
+        jobs = [{"kind": "pictured", "learner": name, "seed": seed} for seed in seeds(options, 5)]
+        rows.append(["size 20, as noisy pictures", name, *summary(run_all(measure, jobs, options))])
+    yield table("Deep Sea with no table", ["task", "learner", "episodes", "by seed", "CPU s"], rows)
+
+
 def parity(options: argparse.Namespace) -> Iterator[str]:
     yield table("Against the bsuite package", ["environment", "identical steps", "of which rewarded"], compare())
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (parity, scaling, stochastic, swingup, parts)}
+    studies = {study.__name__: study for study in (parity, scaling, networks, stochastic, swingup, parts)}
     options = arguments(__doc__, "exploration", studies)
     publish([text for name in options.parts for text in studies[name](options)], options)
 

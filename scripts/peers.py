@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+from torch.nn import ReLU
 
 Policy = Callable[..., Any]
 
@@ -65,6 +66,40 @@ ZOO: dict[tuple[str, str], dict[str, Any]] = {
         "use_sde": True,
         "sde_sample_freq": 4,
     },
+}
+_SCALED = {"budget": 1_000_000, "normalize": True}
+ZOO |= {
+    ("PPO", "MountainCar-v0"): _SCALED | {"n_envs": 16, "n_steps": 16, "gae_lambda": 0.98, "n_epochs": 4},
+    ("PPO", "LunarLander-v3"): {"budget": 1_000_000, "n_envs": 16, "n_steps": 1024, "gae_lambda": 0.98}
+    | {"gamma": 0.999, "n_epochs": 4, "ent_coef": 0.01},
+    ("A2C", "CartPole-v1"): {"budget": 500_000, "n_envs": 8},
+    ("A2C", "Acrobot-v1"): _SCALED | {"budget": 500_000, "n_envs": 16},
+    ("A2C", "MountainCar-v0"): _SCALED | {"n_envs": 16},
+    ("A2C", "LunarLander-v3"): {"budget": 200_000, "n_envs": 8, "gamma": 0.995, "ent_coef": 1e-5}
+    | {"learning_rate": lambda remaining: 8.3e-4 * remaining},
+    ("DQN", "CartPole-v1"): _WIDE
+    | {"budget": 50_000, "learning_rate": 2.3e-3, "batch_size": 64, "buffer_size": 100_000, "learning_starts": 1000}
+    | {"target_update_interval": 10, "train_freq": 256, "gradient_steps": 128}
+    | {"exploration_fraction": 0.16, "exploration_final_eps": 0.04},
+}
+
+# The Zoo has these for version 4 of the tasks.
+_GAIT = _SCALED | {"n_steps": 512, "batch_size": 32, "n_epochs": 20, "clip_range": 0.1}
+_GAIT_NETWORK = {
+    "policy_kwargs": {"log_std_init": -2, "ortho_init": False, "activation_fn": ReLU, "net_arch": [256] * 2}
+}
+ZOO |= {
+    ("PPO", "HalfCheetah-v5"): _GAIT
+    | _GAIT_NETWORK
+    | {"batch_size": 64, "gamma": 0.98, "learning_rate": 2.0633e-5, "ent_coef": 4.01762e-4}
+    | {"gae_lambda": 0.92, "max_grad_norm": 0.8, "vf_coef": 0.58096},
+    ("PPO", "Hopper-v5"): _GAIT
+    | _GAIT_NETWORK
+    | {"gamma": 0.999, "learning_rate": 9.80828e-5, "ent_coef": 2.29519e-3, "clip_range": 0.2, "n_epochs": 5}
+    | {"gae_lambda": 0.99, "max_grad_norm": 0.7, "vf_coef": 0.835671},
+    ("PPO", "Walker2d-v5"): _GAIT
+    | {"learning_rate": 5.05041e-5, "ent_coef": 5.85045e-4, "max_grad_norm": 1, "vf_coef": 0.871923},
+    ("PPO", "Ant-v5"): _SCALED,
 }
 _OFF_POLICY = {
     "LunarLanderContinuous-v3": {

@@ -34,10 +34,16 @@ class Backup:
     """The four values of each state."""
     after: Tensor
     """Those of its next state."""
+    best_rewards: Tensor
+    """The highest fitted reward at each state."""
 
 
 def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibration) -> Backup:
-    """`taken` are the values of the batch's actions, as (time, batch, k). `peaks` are its points', as (points, 4)."""
+    """`taken` are the values of the batch's actions, as (time, batch, k).
+
+    `peaks` are the maxima at its points, as (points, 5): of the four estimates, and of the fitted reward.
+    """
+    peaks, best_rewards = peaks[:, :ESTIMATES], peaks[batch.here, ESTIMATES]
     alpha, reward_alpha, size, horizon = task.alpha, task.reward_alpha, task.bonus_size, task.horizon.steps
     fitted, estimates = Heads(*taken.outputs.unbind(2)), taken.estimates
     observed, discounts = batch.rewards - task.rewards.centre * batch.steps, task.horizon.discount**batch.steps
@@ -80,4 +86,4 @@ def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibrat
         reward=trust.sqrt() * ordinary,  # With less, a large reward that is not yet fitted never would be.
         reward_noise=equal * ordinary,
     )
-    return Backup(fitted, targets, by_head, sigma, trust, taken.bonuses, here, after)
+    return Backup(fitted, targets, by_head, sigma, trust, taken.bonuses, here, after, best_rewards)

@@ -13,6 +13,8 @@ from neural_voql.state import Stateful
 
 _REWARD_FLOOR, _FLAT_IMPORTANCE = 0.6, 0.3
 _RELIEF = 2.0  # Values count as flat while their spread is below this many units.
+_RELIEF_OF_REWARDS = 0.4  # Or while that of each state's best reward is.
+_RISK, _DOUBTED_ROWS = 0.1, 10_000
 
 
 class Calibration(Stateful):
@@ -46,8 +48,21 @@ class Calibration(Stateful):
 
     @property
     def flatness(self) -> float:
-        """1 while all states are worth the same, so that nothing has been found that is worth going to, and then 0."""
-        return 1 / (1 + self.horizon.variance / (_RELIEF * self.rewards.unit) ** 2)
+        """1 while all states are worth the same, so that nothing has been found that is worth going to, and then 0.
+
+        The costs of exploring spread the values too. So that counts only as far as states differ in their best reward.
+        """
+        relief = min(self.horizon.variance / _RELIEF**2, self.rewards.relief / _RELIEF_OF_REWARDS**2)
+        return 1 / (1 + relief / self.rewards.unit**2)
+
+    @property
+    def pessimism(self) -> float:
+        """A hopeful error is soon put right by the steps that it leads to, unless a termination cuts those off.
+
+        So the `margin` counts as far as terminations are costly, and it fades as a standard error does.
+        """
+        fading = min(_DOUBTED_ROWS / max(self.rewards.rows, 1), 1) ** 0.5
+        return self.settings.pessimism * self.settings.weighted * min(self.rewards.risk / _RISK, 1) * fading
 
     @property
     def importance(self) -> Heads[float]:

@@ -9,10 +9,12 @@ from typing import Any
 from torch import Tensor
 
 from neural_voql.devices import Array
+from neural_voql.regression.noise import noise_variance
 
 SECOND_RADIUS = 1.5
 """β₂ over β₁."""
 _GAPS, _RARE = 3.0, 0.25
+_CALM = 0.01  # A square root is too steep to climb below this.
 
 
 def optimistic(fit: Array, b1: Array, ceiling: float) -> Array:
@@ -28,6 +30,11 @@ def overly_optimistic(fit: Array, b1: Array, b2: Array, ceiling: float) -> Array
 def overly_pessimistic(fit: Array, b2: Array, floor: float) -> Array:
     """f₋₂ (line 15)."""
     return (fit - b2).clip(min=floor)
+
+
+def margin(level: Array, alpha: float, pessimism: float) -> Array:
+    """So many standard deviations of the one-step residual, from its fitted `noise_level`."""
+    return pessimism * noise_variance(level.clip(min=_CALM), alpha) ** 0.5
 
 
 def variance_bound(estimate: Array, width: Array, hidden: Array | float, largest: float) -> Array:

@@ -9,7 +9,7 @@ from neural_voql.agents.voql.backups import Backup, backup
 from neural_voql.agents.voql.qfunction import QFunction, Values
 from neural_voql.agents.voql.schedule import Schedule
 from neural_voql.agents.voql.table import ValueTable
-from neural_voql.agents.voql.values import F1, F2, MEAN, Heads
+from neural_voql.agents.voql.values import F1, F2, MEAN, REWARD, Heads
 from neural_voql.devices import to_device, to_numpy
 from neural_voql.maximisers import Candidates, Maximiser
 from neural_voql.regression import Regression, at
@@ -85,7 +85,8 @@ class Learner(Stateful):
         self.q.oracle.admit(inputs, finite=False)
         values = self.q(inputs)
         candidates = Candidates(self.action_spec, batch.points, self.maximiser.propose(batch.points), batch.forbidden)
-        peaks = candidates.peaks((values if candidates.inputs is inputs else self.q(candidates.inputs)).estimates)
+        offered = values if candidates.inputs is inputs else self.q(candidates.inputs)
+        peaks = candidates.peaks(torch.cat([offered.estimates, offered.outputs[:, REWARD, None]], dim=1))
         found = backup(batch, Values(*(at(part, here, columns) for part in values)), peaks, task)
 
         # On a task without noise the last three targets are nearly constant, and should then ask nothing of the trunk.
@@ -115,6 +116,8 @@ class Learner(Stateful):
         calibration.overfitting.follow(targets, fitted, weights, continues, new := sigma[batch.rows] == 0)
         ordinary = new & continues
         calibration.rewards.follow(to_numpy(found.targets.reward)[ordinary], to_numpy(found.fitted.reward)[ordinary])
+        best, rewards = to_numpy(found.best_rewards), to_numpy(batch.rewards)
+        calibration.rewards.follow_best(best, rewards, continues, calibration.horizon.longest)
         calibration.horizon.follow(found.here[..., MEAN], found.after[..., MEAN], batch.continues)
         sigma[batch.rows] = to_numpy(found.sigma)
         self.gap, self.latest = float((found.here[..., F2] - found.here[..., F1]).mean()), found

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from neural_voql.agents.voql.calibration import Calibration
-from neural_voql.agents.voql.equations import SECOND_RADIUS, optimistic, weight
-from neural_voql.agents.voql.values import F1, MEAN, as_fits, with_bonuses
+from neural_voql.agents.voql.equations import SECOND_RADIUS, margin, optimistic, weight
+from neural_voql.agents.voql.values import F1, MEAN, NOISE, as_fits, with_bonuses
 from neural_voql.bonuses import Bonus, carries_on, is_differentiable
 from neural_voql.devices import Array, to_device, to_numpy
 from neural_voql.regression import Oracle, Predictor
@@ -59,7 +59,7 @@ class QFunction(Stateful):
         """Of the shape (inputs, `OBJECTIVES`, columns), and differentiable in the inputs."""
         outputs, size = self.oracle.predict(inputs), self.calibration.bonus_size
         widths = self.bonus.width(inputs if is_differentiable(self.bonus) else Points.standard(inputs.x.detach()))
-        mean = outputs[:, MEAN]
+        mean = outputs[:, MEAN] - self._margin(outputs)[:, 0]
         return torch.stack([mean, optimistic(mean + size * outputs[:, F1], size * widths[:, 0], math.inf)], dim=1)
 
     def rebuild_bonus(self, replay: ReplayBuffer) -> None:
@@ -92,4 +92,11 @@ class QFunction(Stateful):
     def _values(self, outputs: Array, widths: Array) -> Values[Array]:
         size = self.calibration.bonus_size
         bonuses, limits = widths * size, self.calibration.limits(size, self.calibration.horizon.longest)
-        return Values(outputs, bonuses, with_bonuses(as_fits(outputs, size), bonuses[:, 0], bonuses[:, 1], *limits))
+        fits = as_fits(outputs, size)
+        if self.action_spec.continuous_dims:
+            fits -= self._margin(outputs)
+        return Values(outputs, bonuses, with_bonuses(fits, bonuses[:, 0], bonuses[:, 1], *limits))
+
+    def _margin(self, outputs: Array) -> Array:
+        """What is taken off every estimate, as (inputs, 1, columns), since an actor seeks out the fit's errors."""
+        return margin(outputs[:, NOISE, None], self.calibration.alpha, self.calibration.pessimism)

@@ -51,5 +51,5 @@ def recipe(settings: VOQLSettings, obs_spec: ObservationSpec) -> Recipe:
     usual = PICTURES if obs_spec.images else VECTORS
     given = {name: getattr(settings, name) for name in ("learning_rate", "weight_decay", "batch_size")}
     training = replace(usual.training, **{name: value for name, value in given.items() if value != "auto"})
-    unused = {} if settings.weighted else {"noise": 0.0, "reward": 0.0, "reward_noise": 0.0}
+    unused = {} if settings.weighted else {"noise": 0.0, "reward_noise": 0.0}
     return replace(usual, training=training, importance=usual.importance._replace(**unused))

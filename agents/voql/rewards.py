@@ -20,7 +20,19 @@ class RewardScale(Stateful):
     scales the values. It is at least the size that a fit has proved `predictable`, which must not pass for noise.
     """
 
-    saved = ("rows", "centre", "median", "unit", "excess", "new_excess", "seen", "predictable", "event")
+    saved = (
+        "rows",
+        "centre",
+        "median",
+        "unit",
+        "excess",
+        "new_excess",
+        "seen",
+        "predictable",
+        "event",
+        "relief",
+        "risk",
+    )
 
     def __init__(self, unit: float | None) -> None:
         """A `unit` that is given is kept."""
@@ -28,6 +40,10 @@ class RewardScale(Stateful):
         """`event` is the mean size of the excess rewards that are not 0, in the steps that go on."""
         self.rows, self.centre, self.median = 0, 0.0, 0.0
         self.excess = self.new_excess = self.predictable = 0.0
+        self.relief = 0.0
+        """The variance, among states, of the best reward to be had at once. A termination counts by its excess."""
+        self.risk = 0.0
+        """What terminations cost for each step that goes on, in units."""
         self.seen: list[float] = []
 
     @property
@@ -45,6 +61,12 @@ class RewardScale(Stateful):
         median = self.median - self.centre
         self.predictable = followed(self.predictable, (rewards - median) * np.sign(fitted - median))
 
+    def follow_best(self, best: np.ndarray, rewards: np.ndarray, continues: np.ndarray, horizon: float) -> None:
+        """Take a batch's rewards, and the `best` centred one that the fit offers at each of its states."""
+        usual = float(best.mean())
+        excess = np.where(continues, best - usual, reward_excess(rewards, True, usual + self.centre, horizon))
+        self.relief = followed(self.relief, excess.astype(float) ** 2)
+
     def is_stale(self, rows: int) -> bool:
         return rows >= _GROWTH * self.rows or self.new_excess > (_GROWTH - 1) * self.excess
 
@@ -58,6 +80,7 @@ class RewardScale(Stateful):
         self.event = self.given or float(events.sum()) / max(len(events), 1)
         size = max(typical_size(excess[~terminated], excess[terminated], horizon), self.predictable)
         self.unit = self.given or size or 1.0
+        self.risk = max(-float(np.mean(excess * terminated) * np.mean(~terminated)), 0) / self.unit
         self.rows, self.excess, self.new_excess = rows, float(np.abs(excess).sum()), 0.0
 
 

@@ -23,6 +23,7 @@ _FORMER_DEFAULTS: dict[str, list[float]] = {
 class VOQLSettings(AgentSettings):
     discount: FloatOrAuto = setting("auto", "gamma, the worth of a reward one step later", high=1, exclusive="high")
     optimism: float = setting(1.0, "multiplies every bonus", high=1e6)
+    pessimism: float = setting(0.7, "with an actor, and costly terminations: the residuals taken off each estimate")
     prize: float = setting(30.0, "what is added to the bonus while all states are worth the same, in typical rewards")
     reward_scale: FloatOrAuto = setting("auto", "the size of a typical reward", exclusive="low")
     switch: float = setting(2.0, "act on f2 once f2 - f1 exceeds this multiple of its mean")
@@ -65,6 +66,8 @@ class VOQLSettings(AgentSettings):
             ),
             (horizon and network == "linear", _GRADIENTS, "on the linear class, which a horizon solves exactly"),
             (not continuous, ["bins"], "without a continuous action"),
+            (horizon or self.bins or not continuous, ["pessimism"], "without an actor"),
+            (not self.weighted, ["pessimism"], "without the weights' variance"),
             (no_bonus, ["optimism", "prize", *["switch"] * stationary], "without a bonus"),
             (stationary and not self.optimism, ["prize", "switch", *other_bonus], "at an optimism of 0"),
             (self.discount == 0, ["trace"], "at a discount of 0"),

@@ -192,7 +192,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         if self.rng.random() >= self._dither(episode.here):
             return False
         episode.action = action_spec.random(self.rng, encoded.forbidden)
-        episode.repeats = int(self.rng.geometric(1 - _REPEAT)) - 1 + self._held()
+        episode.repeats = int(self.rng.geometric(1 - _REPEAT / self._dimensions)) - 1 + self._held()
         return True
 
     def _held(self) -> int:
@@ -214,7 +214,13 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
     def _usual_dither(self) -> float:
         if self.settings.dither != "auto":
             return self.settings.dither
-        return (1 - self.caution) * _DITHER * min(max(_DITHER_ROWS / max(self.learner.replay.own, 1), _LEAST_DITHER), 1)
+        share = min(max(_DITHER_ROWS / max(self.learner.replay.own, 1), _LEAST_DITHER), 1)
+        return (1 - self.caution) * share * _DITHER / self._dimensions**2
+
+    @property
+    def _dimensions(self) -> int:
+        """An actor's noise explores too. The more dimensions it has, the less a wholly random action can teach."""
+        return max(self.preprocessor.action_spec.continuous_dims, 1)
 
     def _threshold(self, tabled: bool) -> float:
         """u, for the estimates of the table or for those of the network."""

@@ -29,6 +29,7 @@ class Heads(NamedTuple, Generic[T]):
 
 ESTIMATES = 4
 MEAN, F1, F2, F_MINUS_2 = range(ESTIMATES)
+NOISE, REWARD = map(Heads._fields.index, ("noise", "reward"))
 TAGS = ("best_guess", *Heads._fields[1:])
 """What TensorBoard calls each head."""
 

@@ -1,6 +1,11 @@
 """How a regression learns the variance of its own targets."""
 
+import math
+from typing import Any
+
 from torch import Tensor
+
+from neural_voql.devices import Array
 
 
 def noise_level(residuals: Tensor, alpha: float | Tensor) -> Tensor:
@@ -11,6 +16,6 @@ def noise_level(residuals: Tensor, alpha: float | Tensor) -> Tensor:
     return (residuals / alpha).square().log1p()
 
 
-def noise_variance(level: Tensor, alpha: float | Tensor) -> Tensor:
+def noise_variance(level: Array, alpha: Any) -> Array:
     """The variance that a fitted `noise_level` stands for."""
-    return alpha**2 * level.clamp(0, 30).expm1()
+    return alpha**2 * (math.e ** level.clip(0, 30) - 1)

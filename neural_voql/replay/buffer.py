@@ -17,6 +17,7 @@ from neural_voql.state import Stateful
 
 COUNTED_OUTCOMES = 2**15
 _REPEATED_SHARE = 0.25
+_RECENCY = 2.5  # A segment lies in the oldest share p of the buffer with the chance p to this power.
 _LEAST_FRAMES = 256
 _CHUNK_VALUES = 2**22
 _PIECES = 32
@@ -177,12 +178,12 @@ class ReplayBuffer(Stateful):
         return numbers, self.rows["here"][numbers % self.capacity], self.rows["action"][numbers % self.capacity]
 
     def segments(self, rng: np.random.Generator, length: int, count: int, newest: int) -> Segments:
-        """Segments that cover the `newest` transitions, and otherwise start anywhere."""
+        """Segments that cover the `newest` transitions, and otherwise lie anywhere, recent ones more often."""
         stored, gaps, fresh = len(self.rows), self.rows["gap"], min(-(-newest // length), count // 2)
         if self.given.spans:
             ends = self.given.draw(rng, self.added - stored, self.added, count) + length // 2
         else:
-            ends = rng.integers(stored, size=count) + length - 1
+            ends = self.added - stored + (stored * rng.power(_RECENCY, count)).astype(np.int64) + length // 2
         ends[:fresh] = self.added - 1 - length * np.arange(fresh) - rng.integers(self.delay + 1)
         rows = np.full((length, count), ends % stored)
         for t in range(length - 1, 0, -1):

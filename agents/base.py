@@ -13,7 +13,7 @@ from neural_voql.agents.description import Parts, description
 from neural_voql.agents.prediction import predict
 from neural_voql.agents.protocol import Policy
 from neural_voql.agents.settings import AgentSettings
-from neural_voql.classes import MEMORY_NETWORKS, takes_differences
+from neural_voql.classes import MEMORY_NETWORKS, cell_factory, takes_differences
 from neural_voql.devices import HOST, find_device, working_on
 from neural_voql.errors import UsageError
 from neural_voql.logs import Log
@@ -37,6 +37,8 @@ class TrajectorySample:
     """Each action as a vector."""
     widths: np.ndarray
     """How uncertain the agent now is of each, from 0 to about 1 where it has no data."""
+    summaries: np.ndarray | None = None
+    """What a recurrent network remembers at each."""
 
 
 class OpenEpisode(Stateful):
@@ -78,11 +80,15 @@ class BaseAgent(Stateful, Generic[E]):
         "given_steps",
         "unfitted",
     )
+    remembers: ClassVar[bool] = False
+    """Whether its network is recurrent."""
     Episode: type[E]
     settings: AgentSettings
 
     def __init__(self, env: Env | Task, settings: AgentSettings, bins: int, recalls: bool = False) -> None:
         self.task, self.seed, self.device = Task.of(env), settings.seed, find_device(settings.device)
+        if cell_factory(settings.network) and not self.remembers:
+            raise UsageError("A recurrent network needs VOQL without a horizon. Use that, or set a history instead.")
         differences = takes_differences(settings.network, settings.trunk)
         self.preprocessor = Preprocessor(self.task, settings.history, bins, recalls, differences)
         self.rng = np.random.default_rng(self.seed)
@@ -261,7 +267,8 @@ class BaseAgent(Stateful, Generic[E]):
     ) -> tuple[Any, list[Policy]]:
         """`policy()` as Stable-Baselines3's tools call it: the action for an `observation` or a batch, and a state.
 
-        With a `history` or a `horizon`, pass that `state` back, and say by `episode_start` which episodes are new.
+        With a `history`, a `horizon` or a recurrent network, pass that `state` back, and say by `episode_start` which
+        episodes are new.
         `action_masks` are for a task that has them outside its observation. The policy is always `deterministic`.
         """
         if not deterministic:

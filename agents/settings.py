@@ -8,8 +8,8 @@ from neural_voql.settings import Settings, setting
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings(Settings):
     seed: int = setting(0, "seed of the agent and of its training episodes", high=2**63 - 1)
-    network: object = setting("auto", "auto, mlp, cnn, items, linear, mcnn, transformer, table, or module:factory")
-    trunk: object = setting("auto", "the network inside mcnn and transformer")
+    network: object = setting("auto", "auto, mlp, cnn, items, linear, gru, mcnn, transformer, table, or module:factory")
+    trunk: object = setting("auto", "the network inside gru, mcnn and transformer")
     bonus: object = setting(
         "auto", "auto, ensemble[-fixed], elliptical, sensitivity[-kernel, -lazy], none, or module:name"
     )

@@ -9,4 +9,5 @@ register("neural_voql/LinearMDP-v0", "neural_voql.envs.linear_mdps:RandomLinearM
 register("neural_voql/HardLinearMDP-v0", "neural_voql.envs.linear_mdps:HardLinearMDP")
 register("neural_voql/RiverSwim-v0", "neural_voql.envs.tabular_mdps:RiverSwim")
 register("neural_voql/UnevenNoiseMDP-v0", "neural_voql.envs.tabular_mdps:UnevenNoiseMDP")
+register("neural_voql/TMaze-v0", "neural_voql.envs.t_maze:TMaze")
 register("neural_voql/HuntingGame-v0", "neural_voql.envs.hunting.game:HuntingGame")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from neural_voql.memory.index import MemoryIndex
 from neural_voql.memory.oracle import MemoryOracle
 from neural_voql.memory.reader import NEIGHBOURS, NeighbourReader
 from neural_voql.networks import TRUNKS, Factory, build, cnn, items, mlp, reads_by_name
+from neural_voql.networks.cells import GRU, CellFactory, makes_cells
 from neural_voql.regression import Embedding, NetworkFit, NeuralOracle, Oracle, Training
 from neural_voql.spaces import ActionSpec, ObservationSpec
 
 MEMORY_NETWORKS = ("mcnn", "transformer")
-NETWORKS = (*TRUNKS, *MEMORY_NETWORKS, "table")
+NETWORKS = (*TRUNKS, *MEMORY_NETWORKS, "gru", "table")
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,27 @@ def default_trunk(obs_spec: ObservationSpec) -> Factory:
     return cnn if obs_spec.images else items if obs_spec.lists else mlp
 
 
+def cell_factory(network: Any) -> CellFactory | None:
+    """That of a recurrent `network`, or None for any other."""
+    found = GRU if network == "gru" else _factory("network", network, NETWORKS, mlp)
+    return cast(CellFactory, found) if makes_cells(found) else None
+
+
+def has_trunk(network: object) -> bool:
+    return network in MEMORY_NETWORKS or cell_factory(network) is not None
+
+
 def trunk_factory(network: object, trunk: object, automatic: Factory) -> Factory:
     """The factory of the module that is trained: `network`'s own, or that of the `trunk` inside it."""
-    if network in MEMORY_NETWORKS:
-        return _factory("trunk", trunk, TRUNKS, automatic)
+    if has_trunk(network):
+        if makes_cells(factory := _factory("trunk", trunk, TRUNKS, automatic)):
+            raise UsageError("A trunk reads one observation. Give a recurrent module as the network.")
+        return factory
     if network == "table":
         raise UsageError("The network table is for VOQL without a horizon. Use auto, which has a table where one fits.")
     if trunk != "auto":
         raise UsageError(
-            "A trunk is the network inside mcnn or transformer. Choose one of those, or set network alone."
+            "A trunk is the network inside mcnn, transformer or gru. Choose one of those, or set network alone."
         )
     return _factory("network", network, NETWORKS, automatic)
 

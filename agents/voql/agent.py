@@ -1,6 +1,7 @@
 """The agent. It acts by Eq. 9, and a `horizon` decides which form does the learning."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from neural_voql.agents.voql.equations import switches
 from neural_voql.agents.voql.module.policy import PolicyModule
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.values import F1, F2
+from neural_voql.classes import cell_factory
 from neural_voql.devices import HOST, working_on
 from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
@@ -48,11 +50,12 @@ class VOQL(BaseAgent[E]):
 
         @keywords_of(VOQLSettings)
         def __new__(cls, env: Env | Task | None = None, **settings: Any) -> "VOQL":
-            """Chooses the form that the `horizon` asks for."""
+            """Chooses the form that the `horizon` and the `network` ask for."""
             if cls is not VOQL:
                 return super().__new__(cls)
-            episodic = cls.Settings.from_mapping(settings).horizon
-            form = "episodic.agent:EpisodicVOQL" if episodic else "stationary:StationaryVOQL"
+            chosen = cls.Settings.from_mapping(settings)
+            form = "recurrent:RecurrentVOQL" if cell_factory(chosen.network) else "stationary:StationaryVOQL"
+            form = "episodic.agent:EpisodicVOQL" if chosen.horizon else form
             return super().__new__(resolve("agent", f"{__package__}.{form}", {}))
 
     @keywords_of(VOQLSettings)
@@ -88,8 +91,9 @@ class VOQL(BaseAgent[E]):
         taken, continuous = np.split(trajectory.moves, [action_spec.columns], axis=1)
         with working_on(self.device):
             estimate = self._estimator()
-            steps = zip(frames.astype(obs_spec.frame_dtype), continuous, strict=True)
-            means = np.array([estimate(EncodedObservation(seen), action[None])[0, 0] for seen, action in steps])
+            summaries = repeat(None) if trajectory.summaries is None else trajectory.summaries
+            seen = map(EncodedObservation, frames.astype(obs_spec.frame_dtype), repeat(None), summaries)
+            means = np.array([estimate(*step)[0, 0] for step in zip(seen, continuous[:, None], strict=True)])
         return means.mean(1, where=taken > 0 if action_spec.columns else True)
 
     def idle_settings(self) -> dict[str, str]:

@@ -67,10 +67,14 @@ class Learner(Stateful):
         if self.table:
             self.table.refit(self.q.oracle.predict)
 
+    def segment_length(self) -> int:
+        return _SEGMENT
+
     def sample(self) -> Segments:
         """A batch for one round. It covers the transitions since the last refit."""
-        count = max(self.settings.updates * self.settings.batch_size // _SEGMENT, 2)
-        batch = self.replay.segments(self.rng, _SEGMENT, count, self.schedule.newest(self.replay.added))
+        length = self.segment_length()
+        count = max(self.settings.updates * self.settings.batch_size // length, 2)
+        batch = self.replay.segments(self.rng, length, count, self.schedule.newest(self.replay.added))
         for alter in self.alterations:
             batch = alter(batch)
         return batch

@@ -9,15 +9,17 @@ from neural_voql.agents.voql.footprint import working_excess
 from neural_voql.agents.voql.learner import Learner
 from neural_voql.agents.voql.qfunction import OBJECTIVES, QFunction
 from neural_voql.agents.voql.recipes import recipe
+from neural_voql.agents.voql.recurrent_learner import RecurrentLearner
 from neural_voql.agents.voql.schedule import Schedule
 from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.table import ValueTable
 from neural_voql.agents.voql.values import Heads
 from neural_voql.bonuses import Layout, NoBonus, make_bonus
-from neural_voql.classes import MEMORY_NETWORKS, Shape, bonus_for, default_trunk, make_oracle, trunk_factory
+from neural_voql.classes import MEMORY_NETWORKS, Shape, bonus_for, cell_factory, default_trunk, make_oracle, trunk_factory
 from neural_voql.errors import UsageError
 from neural_voql.maximisers import Actor, Enumeration, Maximiser
 from neural_voql.networks import constant
+from neural_voql.recurrence import HistoryEncoder, RecurrentFit, RecurrentReplay
 from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import Preprocessor
 
@@ -33,10 +35,17 @@ def make_learner(preprocessor: Preprocessor, settings: VOQLSettings, rng: np.ran
             "A table needs a Discrete action, or at most 32 combinations of several. Use the network auto."
         )
     yielded = working_excess(obs_spec, action_spec)
-    replay = ReplayBuffer(obs_spec, action_spec, settings.capacity, settings.storage, yielded)
     calibration = Calibration(settings, recipe(settings, obs_spec))
     factory = constant if alone else trunk_factory(network, settings.trunk, default_trunk(obs_spec))
     training = calibration.recipe.training
+    room, recurrence = (settings.capacity, settings.storage, yielded), None
+    if cell := cell_factory(network):
+        (own_rng,) = rng.spawn(1)
+        recurrence = RecurrentFit(HistoryEncoder(cell, factory, obs_spec, action_spec, own_rng), training, own_rng)
+    replay = (
+        RecurrentReplay(recurrence.encoder, obs_spec, *room) if recurrence else ReplayBuffer(obs_spec, action_spec, *room)
+    )
+    obs_spec = replay.input_spec
     inputs = obs_spec.followed_by(action_spec.continuous_dims) if action_spec.continuous_dims else obs_spec
     shape = Shape(inputs, len(Heads._fields), action_spec.scored)
     oracle = make_oracle(network, factory, settings.memories, shape, training, oracle_rng)
@@ -53,4 +62,5 @@ def make_learner(preprocessor: Preprocessor, settings: VOQLSettings, rng: np.ran
     if enumerable and network in ("auto", "table", *MEMORY_NETWORKS):
         table = ValueTable(replay, calibration, settings.optimism > 0 and not isinstance(chosen, NoBonus), alone)
     q, schedule = QFunction(oracle, bonus, action_spec, calibration), Schedule(settings.warmup, settings.refit_every)
-    return Learner(replay, q, maximiser, table, schedule, learner_rng)
+    parts = replay, q, maximiser, table, schedule, learner_rng
+    return RecurrentLearner(recurrence, *parts) if recurrence else Learner(*parts)

@@ -10,7 +10,7 @@ from neural_voql.agents.voql.learner import Learner
 from neural_voql.agents.voql.values import F_MINUS_2, MEAN
 from neural_voql.devices import to_numpy
 from neural_voql.maximisers import Candidates
-from neural_voql.spaces import EncodedObservation, Points, forbidden_at
+from neural_voql.spaces import EncodedObservation, forbidden_at, points_of
 
 
 class GreedyPolicy:
@@ -29,7 +29,7 @@ class GreedyPolicy:
         slot = self._find(encoded)
         if slot is not None and self.tabled[slot] >= 0:
             return [int(self.tabled[slot])]
-        state = Points.of(self.scaler.obs_spec.merged(encoded.frames[None]), self.scaler)
+        state = points_of([encoded], self.scaler)
         forbidden = forbidden_at([encoded])
         forbidden = unsupported(self.support, state, forbidden) if self.support else forbidden
         candidates = Candidates(self.action_spec, state, self.propose(state), forbidden)

@@ -25,7 +25,6 @@ from neural_voql.regression import at
 from neural_voql.replay import ReplayBuffer, Segments
 from neural_voql.replay.hindsight import Hindsight
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, forbidden_at
-from neural_voql.spaces.goals import has_goals
 from neural_voql.state import State
 
 _DITHER, _DITHER_ROWS, _LEAST_DITHER = 0.05, 15_000, 0.2
@@ -53,7 +52,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         self._estimators: dict[Decide | None, Estimator] = {}
         self.near: NearData | None = None
         self.hindsight: Hindsight | None = None
-        if has_goals(self.task.observation_space) and self.settings.network != "table":
+        if "hindsight" not in self.idle_settings():
             self.hindsight = Hindsight(self.learner.replay, self.task, self.settings.hindsight)
             self.learner.alterations.append(self._relabelled)
 
@@ -151,7 +150,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         replay, action_spec = self.learner.replay, self.preprocessor.action_spec
         numbers, slots, actions = replay.spaced(most)
         points, (columns, continuous) = replay.points(slots), action_spec.split(to_device(actions))
-        by_column = self.learner.q.bonus.width(points.with_actions(continuous[:, None]))
+        by_column = self.learner.q.bonus.width(replay.inputs(numbers % replay.capacity).with_actions(continuous[:, None]))
         widths = to_numpy(at(by_column, torch.arange(len(points)), columns)[:, 0])
         if (table := self.learner.table) and len(table.estimates):
             widths = table.counts.widths(slots, actions)

@@ -5,6 +5,7 @@ from neural_voql.networks.factories import TRUNKS, Factory, build, constant, gri
 from neural_voql.networks.items import items
 from neural_voql.networks.mlp import mlp, smooth_mlp
 from neural_voql.networks.named import by_name, reads_by_name
+from neural_voql.networks.cells import recurrent
 
 __all__ = [
     "TRUNKS",
@@ -18,5 +19,6 @@ __all__ = [
     "linear",
     "mlp",
     "reads_by_name",
+    "recurrent",
     "smooth_mlp",
 ]

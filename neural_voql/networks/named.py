@@ -11,7 +11,7 @@ from neural_voql.errors import UsageError
 from neural_voql.spaces import ObservationSpec
 
 Shapes = dict[str, tuple[int, ...]]
-ACTION = "action"
+ACTION, MEMORY = "action", "memory"
 
 
 def by_name(factory: Callable[[Shapes], nn.Module]) -> Callable[[Any], nn.Module]:
@@ -22,7 +22,8 @@ def by_name(factory: Callable[[Shapes], nn.Module]) -> Callable[[Any], nn.Module
 
     - each part of a `Dict` or `Tuple` under its key, with "/" between nested keys, or else "observation". A part has
       its own shape, and a discrete one is one-hot. With a history it has a leading axis of frames, the oldest first;
-    - for a critic of continuous actions, "action", of the shape (dimensions,) and between −1 and 1.
+    - for a critic of continuous actions, "action", of the shape (dimensions,) and between −1 and 1;
+    - as the `trunk` of a recurrent network, "memory" for the critic and the actor, but not for the cell's own copy.
     """
     if isinstance(factory, nn.Module) or not callable(factory):
         raise UsageError(f"by_name takes a function from shapes to a module, not a {type(factory).__name__}.")
@@ -43,13 +44,18 @@ def named_shapes(obs_spec: ObservationSpec) -> Shapes:
     """What a `by_name` factory is given."""
     frames = (obs_spec.history,) if obs_spec.history > 1 else ()
     entries = [(part.name, (*frames, *part.shape)) for part in obs_spec.parts]
-    entries += [(ACTION, (obs_spec.extra,))] if obs_spec.extra else []
+    entries += [(name, (size,)) for name, size in _extras(obs_spec).items()]
     ((name, count),) = Counter(name for name, _ in entries).most_common(1)
     if count > 1:
         raise UsageError(
             f"A by_name network would get two inputs called {name!r}. Rename that part of the observation."
         )
     return dict(entries)
+
+
+def _extras(obs_spec: ObservationSpec) -> dict[str, int]:
+    sizes = {MEMORY: obs_spec.summary, ACTION: obs_spec.extra - obs_spec.summary}
+    return {name: size for name, size in sizes.items() if size}
 
 
 class NamedReader(nn.Module):
@@ -65,6 +71,6 @@ class NamedReader(nn.Module):
         named = {
             part.name: frames[..., part.columns].reshape(*frames.shape[:-1], *part.shape) for part in obs_spec.parts
         }
-        if obs_spec.extra:
-            named[ACTION] = inputs[:, -obs_spec.extra :]
+        if extras := _extras(obs_spec):
+            named |= zip(extras, inputs[:, -obs_spec.extra :].split(list(extras.values()), dim=1), strict=True)
         return self.module({name: values.contiguous() for name, values in named.items()})

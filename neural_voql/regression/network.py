@@ -16,8 +16,7 @@ from neural_voql.spaces import ActionSpec
 from neural_voql.state import State, Stateful, torch_seeded_by
 
 _ADVANTAGE_GAIN = 0.5  # Differences between actions are small, so they learn slower and jitter less.
-_SCALE_RATE, _AVERAGE_RATE = 0.1, 0.15  # The share of the latest fit in each moving average.
-_AVERAGED_SHARE = 1 / 12
+_SCALE_RATE = 0.1  # The share of the latest fit in the moving average.
 _STATISTICS = ("running_mean", "running_var")
 
 
@@ -99,7 +98,7 @@ class NetworkFit(Stateful):
                     self._step(decay, inputs.index_select(0, here), *minibatch)
             finally:
                 self.trunk.eval()
-        rate = max(min(_AVERAGE_RATE, 1 / min(_AVERAGED_SHARE * self.fits, self.training.averaged)), 1 / self.fits)
+        rate = self.training.average_rate(self.fits)
         self.average.lerp_(self.vector, rate)
         self.mean_offset.lerp_(self.offset, rate)
         for name, mean in self.mean_statistics.items():

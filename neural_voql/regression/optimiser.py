@@ -12,6 +12,7 @@ _FEWEST_INPUTS, _WIDEST = 17, 256  # Narrower layers gain too little from it, an
 _FIRST_TURN, _LONGEST_WAIT = 4, 64  # The axes turn again when the steps have grown by half, or by this many.
 _KEPT = 0.3  # What remains of the gathered gradients after a turn.
 _LEAST_PACE = 1 / 16
+_AVERAGE_RATE, _AVERAGED_SHARE = 0.15, 1 / 12
 _TINY = 1e-30
 
 
@@ -31,6 +32,10 @@ class Training:
     def share(self, fits: int) -> float:
         """Of the learning rate, at that fit. It depends on no budget, so a run can be extended."""
         return min(max((self.full_rate_fits / fits) ** 0.5, self.least_share), 1)
+
+    def average_rate(self, fits: int) -> float:
+        """The share of that fit in the moving average."""
+        return max(min(_AVERAGE_RATE, 1 / min(_AVERAGED_SHARE * fits, self.averaged)), 1 / fits)
 
 
 class Axes(Stateful):

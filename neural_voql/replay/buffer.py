@@ -12,7 +12,7 @@ from neural_voql.replay.counts import TransitionCounts
 from neural_voql.replay.given import Given
 from neural_voql.replay.observations import ObservationStore
 from neural_voql.replay.table import Table
-from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Points, Scaler
+from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Points, Scaler, points_of
 from neural_voql.state import Stateful
 
 COUNTED_OUTCOMES = 2**15
@@ -61,7 +61,7 @@ class ReplayBuffer(Stateful):
         """Makes a sample of stored inputs like those of batches, for whoever alters these."""
 
     def seen(self, observations: list[EncodedObservation]) -> Points:
-        return Points.of(self.obs_spec.merged(np.array([encoded.frames for encoded in observations])), self.scaler)
+        return points_of(observations, self.scaler)
 
     def slot(self, encoded: EncodedObservation) -> int:
         """Store an observation for the coming transition."""
@@ -69,6 +69,15 @@ class ReplayBuffer(Stateful):
 
     def points(self, slots: np.ndarray) -> Points:
         return self.observations.points(slots, self.scaler)
+
+    @property
+    def input_spec(self) -> ObservationSpec:
+        """The layout of `inputs`, and of a batch's points."""
+        return self.obs_spec
+
+    def inputs(self, rows: np.ndarray) -> Points:
+        """What a function class reads of the states in which these transitions began."""
+        return self.points(self.rows["here"][rows])
 
     def add(self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int) -> None:
         """`here` and `after` are slots."""

@@ -5,7 +5,7 @@ from neural_voql.spaces.actions import Actions
 from neural_voql.spaces.encoding import Encoder, checked_reward, reported
 from neural_voql.spaces.observation_spec import Grid, ObservationSpec
 from neural_voql.spaces.points import Points, fingerprint
-from neural_voql.spaces.preprocessor import EncodedObservation, Preprocessor, forbidden_at, masked
+from neural_voql.spaces.preprocessor import EncodedObservation, Preprocessor, forbidden_at, masked, points_of
 from neural_voql.spaces.scaling import Scaler
 from neural_voql.spaces.task import Env, Task, single_spec
 
@@ -25,6 +25,7 @@ __all__ = [
     "fingerprint",
     "forbidden_at",
     "masked",
+    "points_of",
     "reported",
     "single_spec",
 ]

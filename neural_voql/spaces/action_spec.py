@@ -78,5 +78,13 @@ class ActionSpec:
         vector[np.array(action[:groups], np.int64)], vector[self.columns :] = 1, action[groups:]
         return vector
 
+    def vectors(self, actions: torch.Tensor) -> torch.Tensor:
+        """The same for a batch (n, numbers), as (n, width)."""
+        groups = len(self.sizes)
+        if not groups:
+            return actions.float()
+        zeros = actions.new_zeros(actions.shape[0], self.columns, dtype=torch.float32)
+        return torch.cat([zeros.scatter(1, actions[:, :groups].long(), 1.0), actions[:, groups:].float()], dim=1)
+
     def allows(self, action: list[float], forbidden: np.ndarray | None) -> bool:
         return forbidden is None or not any(forbidden[int(column)] for column in action[: len(self.sizes)])

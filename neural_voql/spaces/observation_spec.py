@@ -80,6 +80,8 @@ class ObservationSpec:
     parts: tuple[Part, ...] = ()
     differences: bool = True
     """Whether each frame after the newest is given as the change that followed it, and not as it is."""
+    summary: int = 0
+    """How many of the `extra` values, at their start, are a recurrent network's summary of the episode."""
 
     @property
     def size(self) -> int:
@@ -126,4 +128,7 @@ class ObservationSpec:
 
     def followed_by(self, extra: int) -> "ObservationSpec":
         """Standardised inputs with `extra` more values."""
-        return replace(self, frame_dtype=np.dtype(np.float32), byte_runs=(), extra=extra)
+        return replace(self, frame_dtype=np.dtype(np.float32), byte_runs=(), extra=self.summary + extra)
+
+    def with_summary(self, summary: int) -> "ObservationSpec":
+        return replace(self, summary=summary).followed_by(0)

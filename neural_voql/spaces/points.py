@@ -60,6 +60,10 @@ class Points:
         """Each of the n points followed by each of its continuous `actions`, of the shape (n, k, dimensions)."""
         return Points.standard(followed_by(self.x, actions)) if actions.shape[2] else self
 
+    def with_summaries(self, summaries: Tensor) -> "Points":
+        """Each of the n points followed by what is remembered there, of the shape (n, values)."""
+        return Points.standard(torch.cat([self.x, summaries], dim=1))
+
     @property
     def keys(self) -> np.ndarray:
         if self._keys is None:

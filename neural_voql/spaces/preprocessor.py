@@ -10,6 +10,8 @@ from neural_voql.errors import UsageError
 from neural_voql.spaces.actions import Actions
 from neural_voql.spaces.encoding import Encoder
 from neural_voql.spaces.masks import Masks
+from neural_voql.spaces.points import Points
+from neural_voql.spaces.scaling import Scaler
 from neural_voql.spaces.task import Task
 
 _COUNTABLE = 8192
@@ -21,6 +23,16 @@ class EncodedObservation:
     """The latest encoded observations, the newest first. The first of an episode stands in for those before it."""
     forbidden: np.ndarray | None = None
     """The columns that the action mask rules out."""
+    summary: np.ndarray | None = None
+    """What a recurrent network remembers of the episode up to here."""
+
+
+def points_of(observations: list[EncodedObservation], scaler: Scaler) -> Points:
+    """As a function class reads them."""
+    points = Points.of(scaler.obs_spec.merged(np.array([encoded.frames for encoded in observations])), scaler)
+    if observations[0].summary is None:
+        return points
+    return points.with_summaries(to_device(np.array([encoded.summary for encoded in observations])))
 
 
 def forbidden_at(observations: list[EncodedObservation]) -> np.ndarray | None:

@@ -40,7 +40,7 @@ class TMaze(RenderedEnv):
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         require_action(action, self.actions)
         self.time += 1
-        if action in (RIGHT, LEFT) and not self.y:
+        if action in (RIGHT, LEFT):
             self.x = min(max(self.x + (1 if action == RIGHT else -1), 0), self.length)
         elif action in (UP, DOWN) and self.x == self.length:
             self.y = 1 if action == UP else -1

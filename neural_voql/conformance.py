@@ -13,17 +13,20 @@ from torch import Tensor
 
 from neural_voql.agents.voql.agent import VOQL
 from neural_voql.bonuses import Bonus, Layout, is_differentiable, make_bonus
-from neural_voql.classes import Shape, make_oracle, takes_differences, trunk_factory
+from neural_voql.classes import Shape, cell_factory, make_oracle, takes_differences, trunk_factory
 from neural_voql.errors import UsageError
 from neural_voql.networks import mlp
+from neural_voql.networks.cells import CellFactory, made_cell
+from neural_voql.recurrence.encoder import WIDTH
 from neural_voql.regression import Oracle, Regression, Training, at
 from neural_voql.runs import checkpoint
 from neural_voql.runs.evaluation import evaluate
 from neural_voql.runs.training import train
 from neural_voql.spaces import ActionSpec, Encoder, Env, Points
-from neural_voql.state import normal
+from neural_voql.state import normal, torch_seeded_by
 
 _ACTIONS, _ROWS, _STEPS = 2, 256, 128
+_LONG_EPISODE, _LARGEST_STATE = 1000, 100
 Observations = int | tuple[int, ...] | gym.Space[Any]
 
 
@@ -35,7 +38,7 @@ def check_network(
     continuous: bool = False,
     **settings: Any,
 ) -> None:
-    """Check a `network`, which is a name or a factory.
+    """Check a `network`, which is a name or a factory. A recurrent one is checked with its `trunk`.
 
     Give your own environment, as `env` or in place of `size`, to check it on those observations and actions, and
     then to train and act in it for a few steps. Otherwise observations have `size` values, or that shape, or come
@@ -50,10 +53,36 @@ def check_network(
         size, dims = agent.task.observation_space, agent.preprocessor.action_spec.continuous_dims
         settings.pop("bins", None)
     assert not isinstance(size, Env)
+    if cell := cell_factory(network):
+        _check_cell(cell)
     _check_on_known_answers(network, _SignTask(size, dims), dims, settings)
     if env is not None:
         _train_briefly(agent, env)
         evaluate(agent, env, 1, max_steps=_STEPS)
+
+
+def _check_cell(factory: CellFactory) -> None:
+    rng = np.random.default_rng(0)
+    with torch_seeded_by(rng):
+        cell, size = made_cell(factory, WIDTH)
+    first, second = normal(rng, 2, 8, WIDTH)
+    with torch.no_grad():
+        state = cell(first, torch.zeros(len(first), size))
+        given = second.clone(), state.clone()
+        after = cell(*given)
+        _require(all(map(torch.equal, given, (second, state))), "it must not change its arguments in place")
+        _require(torch.equal(after, cell(second, state)), "it must not be random, or remember outside its state")
+        alone = cell(second[:1], state[:1])
+        _require(torch.allclose(after[:1], alone, atol=1e-3), "a row must not depend on its batch")
+        for _ in range(_LONG_EPISODE):
+            state = cell(first, state)
+    _require(state.abs().max() < _LARGEST_STATE, f"its state must stay under {_LARGEST_STATE} in a long episode")
+
+    def two_steps_on(points: Points) -> Tensor:
+        states = cell(second, cell(second, cell(points.x, torch.zeros(len(first), size))))
+        return states * normal(rng, size)
+
+    _require(_has_gradient(two_steps_on, Points.standard(first)), "its state must have a gradient in earlier inputs")
 
 
 def _check_on_known_answers(network: object, env: "_SignTask", dims: int, settings: dict[str, Any]) -> None:
@@ -92,7 +121,7 @@ def _check_on_known_answers(network: object, env: "_SignTask", dims: int, settin
     _require(torch.allclose(values[:1], oracle.predict(points[:1]), atol=1e-2), "a row must not depend on its batch")
     _require(torch.equal(before, snapshot(points)), "a snapshot must not change with later fits")
     _require(torch.equal(fit(_restored(oracle, fresh), 1), fit(oracle, 1)), "state_dict must hold all of its state")
-    _require(not dims or _follows_the_action(oracle.predict, points), "it must have a gradient in the action")
+    _require(not dims or _has_gradient(oracle.predict, points), "it must have a gradient in the action")
     _check_in_agent(env, {"network": network, **_quick(settings)})
 
 
@@ -130,7 +159,7 @@ def check_bonus(bonus: object, size: int = 4, *, continuous: bool = False) -> No
     _require(subject.width(far).mean() > 0.5, "widths must stay wide far from the data")
     _require(subject.width(untried)[:, 0, -1].mean() > 0.5, "widths must stay wide for an action that was never taken")
     if is_differentiable(subject):
-        _require(_follows_the_action(subject.width, seen), "it says that it is differentiable, so it needs a gradient")
+        _require(_has_gradient(subject.width, seen), "it says that it is differentiable, so it needs a gradient")
     _require(torch.equal(widths, subject.width(seen)), "asking for widths must not change them")
     _require(torch.equal(widths, fed(fresh())), "the same seed must give the same widths")
     _require(torch.equal(fed(_restored(subject, fresh)), fed(subject)), "state_dict must hold all of its state")
@@ -154,7 +183,7 @@ def _restored(part: Any, fresh: Callable[[], Any]) -> Any:
     return other
 
 
-def _follows_the_action(function: Callable[[Points], Tensor], points: Points) -> bool:
+def _has_gradient(function: Callable[[Points], Tensor], points: Points) -> bool:
     """Whether its gradient is finite, and somewhere not zero in the last value of an input."""
     x = points.x.clone().requires_grad_()
     try:

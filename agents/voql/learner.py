@@ -1,6 +1,7 @@
 """What VOQL has learned, and how it refits."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -24,7 +25,7 @@ _RESOLUTION = 0.01
 class Learner(Stateful):
     """Holds nothing of the open episode. `gap` is the network's mean of f₂ − f₁, in the latest batch."""
 
-    saved = ("replay", "calibration", "q", "maximiser", "table", "schedule", "rng", "gap")
+    saved: ClassVar[tuple[str, ...]] = ("replay", "calibration", "q", "maximiser", "table", "schedule", "rng", "gap")
 
     def __init__(
         self,

@@ -15,7 +15,15 @@ from neural_voql.agents.voql.settings import VOQLSettings
 from neural_voql.agents.voql.table import ValueTable
 from neural_voql.agents.voql.values import Heads
 from neural_voql.bonuses import Layout, NoBonus, make_bonus
-from neural_voql.classes import MEMORY_NETWORKS, Shape, bonus_for, cell_factory, default_trunk, make_oracle, trunk_factory
+from neural_voql.classes import (
+    MEMORY_NETWORKS,
+    Shape,
+    bonus_for,
+    cell_factory,
+    default_trunk,
+    make_oracle,
+    trunk_factory,
+)
 from neural_voql.errors import UsageError
 from neural_voql.maximisers import Actor, Enumeration, Maximiser
 from neural_voql.networks import constant
@@ -34,16 +42,19 @@ def make_learner(preprocessor: Preprocessor, settings: VOQLSettings, rng: np.ran
         raise UsageError(
             "A table needs a Discrete action, or at most 32 combinations of several. Use the network auto."
         )
-    yielded = working_excess(obs_spec, action_spec)
+    cell = cell_factory(network)
+    yielded = working_excess(obs_spec, action_spec, recurrent=bool(cell))
     calibration = Calibration(settings, recipe(settings, obs_spec))
     factory = constant if alone else trunk_factory(network, settings.trunk, default_trunk(obs_spec))
     training = calibration.recipe.training
     room, recurrence = (settings.capacity, settings.storage, yielded), None
-    if cell := cell_factory(network):
+    if cell:
         (own_rng,) = rng.spawn(1)
         recurrence = RecurrentFit(HistoryEncoder(cell, factory, obs_spec, action_spec, own_rng), training, own_rng)
     replay = (
-        RecurrentReplay(recurrence.encoder, obs_spec, *room) if recurrence else ReplayBuffer(obs_spec, action_spec, *room)
+        RecurrentReplay(recurrence.encoder, obs_spec, *room)
+        if recurrence
+        else ReplayBuffer(obs_spec, action_spec, *room)
     )
     obs_spec = replay.input_spec
     inputs = obs_spec.followed_by(action_spec.continuous_dims) if action_spec.continuous_dims else obs_spec

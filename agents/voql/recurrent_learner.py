@@ -14,8 +14,7 @@ from neural_voql.replay import Segments
 from neural_voql.spaces import Points
 
 _LENGTHS = np.array([16, 32, 64])
-_RESOLUTION = 0.01
-_VALUE = 1.0
+_RESOLUTION = 0.01  # Of α: a spread of targets so small that it should not be magnified.
 
 
 class RecurrentLearner(Learner):
@@ -40,7 +39,7 @@ class RecurrentLearner(Learner):
 
         def unexplained(points: Points) -> Tensor:
             outputs = self.q.oracle.predict(points.with_actions(continuous.flatten(0, 1)[:, None]))
-            return _VALUE * (shares * (at(outputs, batch.here, columns)[..., MEAN] - targets).square()).sum() / variance
+            return (shares * (at(outputs, batch.here, columns)[..., MEAN] - targets).square()).sum() / variance
 
         self.recurrence.fit(batch, unexplained)
         return found

@@ -150,7 +150,9 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         replay, action_spec = self.learner.replay, self.preprocessor.action_spec
         numbers, slots, actions = replay.spaced(most)
         points, (columns, continuous) = replay.points(slots), action_spec.split(to_device(actions))
-        by_column = self.learner.q.bonus.width(replay.inputs(numbers % replay.capacity).with_actions(continuous[:, None]))
+        by_column = self.learner.q.bonus.width(
+            replay.inputs(numbers % replay.capacity).with_actions(continuous[:, None])
+        )
         widths = to_numpy(at(by_column, torch.arange(len(points)), columns)[:, 0])
         if (table := self.learner.table) and len(table.estimates):
             widths = table.counts.widths(slots, actions)

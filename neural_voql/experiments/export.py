@@ -43,7 +43,9 @@ class _Flattened(nn.Module):
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
         policy, parts = self.policy, len(self.policy.encode.specs)
         keywords = {spec.name: tensor for spec, tensor in zip(policy.inputs[parts:], inputs[parts:], strict=True)}
-        return leaf_values(policy.decode.space, policy(assemble(policy.encode.space, iter(inputs)), **keywords))
+        found = policy(assemble(policy.encode.space, iter(inputs)), **keywords)
+        actions, *state = found if policy.history else [found]
+        return [*leaf_values(policy.decode.space, actions), *state]
 
 
 def export(

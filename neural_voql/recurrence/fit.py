@@ -12,12 +12,12 @@ from neural_voql.devices import HOST, current_device, working_on
 from neural_voql.recurrence.encoder import SUMMARY, WIDTH, HistoryEncoder
 from neural_voql.recurrence.replay import Unrolled
 from neural_voql.regression import Training
+from neural_voql.regression.network import trained
 from neural_voql.regression.optimiser import Optimiser
 from neural_voql.spaces import Points
 from neural_voql.state import State, Stateful, torch_seeded_by
 
-_CHANGE, _REWARD = 1.0, 1.0
-_RATE = 0.1
+_RATE = 0.1  # The share of the latest batch in the spread.
 
 
 class RecurrentFit(Stateful):
@@ -34,7 +34,7 @@ class RecurrentFit(Stateful):
         with working_on(HOST), torch_seeded_by(rng):
             layers = nn.Linear(WIDTH + SUMMARY + width, WIDTH), nn.SiLU(), nn.Linear(WIDTH, encoder.step_size)
         self.model = nn.Sequential(*layers).to(current_device())
-        self.parameters = [*_trained(encoder), *self.model.parameters()]
+        self.parameters = [*trained(encoder), *self.model.parameters()]
         self.vector = parameters_to_vector(self.parameters).detach()
         vector_to_parameters(self.vector, self.parameters)
         self.average, self.spread, self.fits = self.vector.clone(), torch.zeros(()), 0
@@ -53,7 +53,7 @@ class RecurrentFit(Stateful):
     def snapshot(self) -> HistoryEncoder:
         """A frozen copy of the moving average, which belongs with the snapshots of the networks that read it."""
         encoder = copy.deepcopy(self.encoder)
-        vector_to_parameters(self.average.clone(), _trained(encoder))
+        vector_to_parameters(self.average.clone(), trained(encoder))
         return encoder.requires_grad_(False)
 
     def load_state_dict(self, state: State) -> None:
@@ -67,8 +67,4 @@ class RecurrentFit(Stateful):
         self.spread = self.spread.lerp(rewards.std(), max(_RATE, 1 / self.fits))
         targets = (rewards - rewards.mean()) / self.spread.clamp(min=1e-30)
         reward_loss = ((by_action * actions).sum(1) + shared[:, 0] - targets).square().mean()
-        return _REWARD * reward_loss + _CHANGE * (changes - batch.changes).square().sum() / max(changes.numel(), 1)
-
-
-def _trained(module: nn.Module) -> list[nn.Parameter]:
-    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+        return reward_loss + (changes - batch.changes).square().sum() / max(changes.numel(), 1)

@@ -1,6 +1,7 @@
 """A replay buffer that keeps the remembered state at each transition (Kapturowski et al., 2019)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -97,7 +98,7 @@ class RecurrentReplay(ReplayBuffer):
             points = Points.standard(x[seen]).with_summaries(
                 torch.cat([summaries, encoder.summary(reached[to_device(ends)])])
             )
-        changed = {
+        changed: dict[str, Any] = {
             "points": points,
             "forbidden": None if batch.forbidden is None else batch.forbidden[to_numpy(seen)],
             "here": torch.arange(joined.size).view(length, count),
@@ -113,14 +114,21 @@ class RecurrentReplay(ReplayBuffer):
             entries = entries.index_copy(0, to_device(starts), first)
         before, after, count = [], [entries[: rows.shape[1]]], rows.shape[1]
         masks = to_device(joined[..., None])
-        for whole, mask, entry, step in zip(joined.all(1), masks, entries.split(count), inputs.split(count), strict=True):
+        for whole, mask, entry, step in zip(
+            map(np.all, joined), masks, entries.split(count), inputs.split(count), strict=True
+        ):
             before.append(after[-1] if whole else after[-1].where(mask, entry))
             after.append(self.encoder.cell(step, before[-1]))
         return torch.cat(before), torch.cat(after[1:]).detach()
 
     def _refresh(self, rows: np.ndarray) -> None:
-        """Work out the states of consecutive rows, all episodes at once. One whose past is overwritten keeps its own."""
-        encoder, states, follows, gaps = self.encoder, self.remembered["state"], self.follows(rows), self.rows["gap"][rows]
+        """Work out the states of consecutive rows, all episodes at once. A row whose past is gone keeps its own."""
+        encoder, states, follows, gaps = (
+            self.encoder,
+            self.remembered["state"],
+            self.follows(rows),
+            self.rows["gap"][rows],
+        )
         x, earlier = self._x("here", rows), (rows - gaps * follows) % self.capacity
         read, changes = encoder.read(x), (x - self._x("here", earlier))[:, encoder.plain]
         inputs = encoder.inputs(read, encoder.steps(changes, to_device(self.rows["action"][earlier])))

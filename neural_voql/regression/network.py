@@ -55,7 +55,7 @@ class NetworkFit(Stateful):
         self.group_of = to_device(action_spec.group_of)
         self.shares = 1 / to_device(action_spec.sizes)[self.group_of]  # Of each column, in its group's mean.
         rows = outputs * (action_spec.columns + 1)
-        self.parameters = [nn.Parameter(torch.zeros(rows, features)), nn.Parameter(torch.zeros(rows)), *_trained(trunk)]
+        self.parameters = [nn.Parameter(torch.zeros(rows, features)), nn.Parameter(torch.zeros(rows)), *trained(trunk)]
         # The parameters become views of one vector, so that a step or an average is a single torch call.
         self.vector = parameters_to_vector(self.parameters).detach()
         vector_to_parameters(self.vector, self.parameters)
@@ -74,7 +74,7 @@ class NetworkFit(Stateful):
         """A frozen copy of the moving average of recent fits, which is steadier than the latest."""
         trunk = copy.deepcopy(self.trunk)
         ours = sum(part.numel() for part in self.parameters[:2])
-        vector_to_parameters(self.average[ours:].clone(), _trained(trunk))
+        vector_to_parameters(self.average[ours:].clone(), trained(trunk))
         for name, mean in self.mean_statistics.items():
             trunk.get_buffer(name).copy_(mean)
         return _Frozen(trunk, *self._folded(self.average, self.mean_offset))
@@ -192,5 +192,5 @@ def _drops_out(module: nn.Module) -> bool:
     return isinstance(module, _DropoutNd) and module.p > 0
 
 
-def _trained(module: nn.Module) -> list[nn.Parameter]:
+def trained(module: nn.Module) -> list[nn.Parameter]:
     return [parameter for parameter in module.parameters() if parameter.requires_grad]

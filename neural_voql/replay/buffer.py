@@ -1,6 +1,7 @@
 """The transitions that an agent has seen."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -29,7 +30,16 @@ class ReplayBuffer(Stateful):
     transition lies, or 0: several environments take turns, so an observation may wait `delay` rows for its own.
     """
 
-    saved = ("observations", "rows", "counts", "scaler", "added", "capacity", "delay", "given")
+    saved: ClassVar[tuple[str, ...]] = (
+        "observations",
+        "rows",
+        "counts",
+        "scaler",
+        "added",
+        "capacity",
+        "delay",
+        "given",
+    )
 
     def __init__(
         self, obs_spec: ObservationSpec, action_spec: ActionSpec, capacity: int, storage: float, yielded: int = 0

@@ -143,7 +143,7 @@ def test_the_module_and_onnx_take_and_return_the_state(here, case):
     own = None
     for seed in range(8):
         observation, info = env.reset(seed=seed)
-        masks = {name: np.int8(np.hstack(mask))[None] for name, mask in info.items()}
+        masks = {name: np.int8([part for part in mask if part is not None]) for name, mask in info.items()}
         *parts, state = session.run(None, {"observation": observation[None], "state": state, **masks})
         own = module(observation[None], state=own, **masks)[1]
         np.testing.assert_allclose(own, state, atol=1e-3)

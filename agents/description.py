@@ -6,7 +6,7 @@ from typing import Any
 
 from neural_voql.agents.settings import AgentSettings
 from neural_voql.bonuses import BONUSES
-from neural_voql.classes import MEMORY_NETWORKS
+from neural_voql.classes import has_trunk
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def description(
     return {
         "agent": agent,
         "network": network,
-        "trunk": trunk if parts.network in MEMORY_NETWORKS else None,
+        "trunk": trunk if has_trunk(parts.network) else None,
         "bonus": usual_bonus if parts.bonus == "auto" else _name(parts.bonus),
         "maximiser": parts.maximiser,
         "table": None if pairs is None else {"in_use": pairs > 0, "pairs": pairs},

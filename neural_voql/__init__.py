@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from neural_voql.experiments.sweeps.sweep import sweep
     from neural_voql.experiments.sweeps.tune import tune
     from neural_voql.experiments.watching import watch
-    from neural_voql.networks import by_name
+    from neural_voql.networks import by_name, recurrent
     from neural_voql.runs.collecting import collect
     from neural_voql.runs.evaluation import Evaluation, evaluate
     from neural_voql.runs.folder import load
@@ -46,6 +46,7 @@ _HOMES = {
     "evaluate": "runs.evaluation",
     "load": "runs.folder",
     "export": "experiments.export",
+    "recurrent": "networks",
     "report": "experiments.reports.report",
     "sweep": "experiments.sweeps.sweep",
     "tune": "experiments.sweeps.tune",
@@ -72,6 +73,7 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "recurrent",
     "report",
     "sweep",
     "train",

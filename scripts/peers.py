@@ -92,6 +92,10 @@ def import_peer(name: str) -> Any:
         import sbx
 
         return getattr(sbx, name.split()[1])
+    if name == "RecurrentPPO":
+        import sb3_contrib
+
+        return sb3_contrib.RecurrentPPO
     return getattr(stable_baselines3, name)
 
 
@@ -114,10 +118,18 @@ def train_peer(
         envs = VecNormalize(envs, gamma=settings.get("gamma", 0.99))
     if algorithm.__module__.startswith("sbx") and settings.get("gradient_steps") == -1:
         settings["gradient_steps"] = settings["train_freq"]
-    model = algorithm("MlpPolicy", envs, seed=seed, device="cpu", **settings)
+    model = algorithm(settings.pop("policy", "MlpPolicy"), envs, seed=seed, device="cpu", **settings)
 
-    def act(observation: Any, info: Any = None) -> Any:
-        return model.predict(envs.normalize_obs(observation) if normalize else observation, deterministic=True)[0][()]
+    def new_policy() -> Policy:
+        state = None
+
+        def act(observation: Any, info: Any = None) -> Any:
+            nonlocal state
+            seen = envs.normalize_obs(observation) if normalize else observation
+            action, state = model.predict(seen, state, deterministic=True)
+            return action[()]
+
+        return act
 
     class Checks(BaseCallback):
         due = interval
@@ -126,6 +138,6 @@ def train_peer(
             if self.num_timesteps < self.due:
                 return True
             self.due += interval
-            return not check(self.due - interval, lambda: act)
+            return not check(self.due - interval, new_policy)
 
     model.learn(budget, callback=Checks())

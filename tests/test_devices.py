@@ -34,6 +34,7 @@ VOQL_CASES = [
     ("vector", {"history": 2, "capacity": 256, "refit_every": 128}),
     *(("finite", {"network": name}) for name in ("mlp", "mcnn")),
     ("dials", {"network": "mcnn"}),
+    *((task, {"network": "gru"}) for task in ("grid", "dial and mask")),
     ("dials", {"bonus": "sensitivity"}),
 ]
 CASES = [

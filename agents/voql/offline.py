@@ -18,7 +18,7 @@ _STREAM = 1  # Keeps the behaviour model's random numbers apart from the agent's
 
 def keep_near_data(learner: Learner) -> NearData:
     """Wrap the learner's maximiser. Until this is called, nothing that given data needs is built."""
-    settings, obs_spec = learner.settings, learner.replay.obs_spec
+    settings, obs_spec = learner.settings, learner.replay.input_spec
     alone = bool(learner.table and learner.table.alone)
     factory = constant if alone else trunk_factory(settings.network, settings.trunk, default_trunk(obs_spec))
     rng, network_rng = np.random.default_rng([settings.seed, _STREAM]).spawn(2)

@@ -87,7 +87,7 @@ class QFunction(Stateful):
     def _inputs(self, replay: ReplayBuffer, rows: np.ndarray) -> tuple[Points, Tensor]:
         """Of stored transitions, with their actions' columns."""
         columns, continuous = self.action_spec.split(to_device(replay.rows["action"][rows]))
-        return replay.points(replay.rows["here"][rows]).with_actions(continuous[:, None]), columns
+        return replay.inputs(rows).with_actions(continuous[:, None]), columns
 
     def _values(self, outputs: Array, widths: Array) -> Values[Array]:
         size = self.calibration.bonus_size

@@ -17,7 +17,7 @@ _told: WeakSet[Any] = WeakSet()
 
 def is_recurrent(agent: Any) -> bool:
     """Whether its network carries a state from step to step, so that the past is not hidden from it."""
-    return getattr(agent.settings, "network", None) == "gru"
+    return getattr(agent, "remembers", False)
 
 
 def evidence(found: Predictability) -> str:

@@ -1,6 +1,7 @@
 """What VOQL has learned, and how it refits."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -24,7 +25,7 @@ _RESOLUTION = 0.01
 class Learner(Stateful):
     """Holds nothing of the open episode. `gap` is the network's mean of f₂ − f₁, in the latest batch."""
 
-    saved = ("replay", "calibration", "q", "maximiser", "table", "schedule", "rng", "gap")
+    saved: ClassVar[tuple[str, ...]] = ("replay", "calibration", "q", "maximiser", "table", "schedule", "rng", "gap")
 
     def __init__(
         self,
@@ -67,10 +68,14 @@ class Learner(Stateful):
         if self.table:
             self.table.refit(self.q.oracle.predict)
 
+    def segment_length(self) -> int:
+        return _SEGMENT
+
     def sample(self) -> Segments:
         """A batch for one round. It covers the transitions since the last refit."""
-        count = max(self.settings.updates * self.settings.batch_size // _SEGMENT, 2)
-        batch = self.replay.segments(self.rng, _SEGMENT, count, self.schedule.newest(self.replay.added))
+        length = self.segment_length()
+        count = max(self.settings.updates * self.settings.batch_size // length, 2)
+        batch = self.replay.segments(self.rng, length, count, self.schedule.newest(self.replay.added))
         for alter in self.alterations:
             batch = alter(batch)
         return batch

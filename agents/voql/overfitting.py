@@ -42,4 +42,4 @@ class Overfitting(Stateful):
 
 def followed(mean: float, values: np.ndarray) -> float:
     """A moving average, after these values."""
-    return mean + float((values - mean).sum()) / (len(values) + _REMEMBERED_ROWS)
+    return mean + float((values - mean).sum()) / (values.size + _REMEMBERED_ROWS)

@@ -64,7 +64,7 @@ class QFunction(Stateful):
 
     def rebuild_bonus(self, replay: ReplayBuffer) -> None:
         """On what the network has learned by now, in the present units, and with each row's latest weight."""
-        rows = replay.spaced(_SAMPLED)[0] % replay.capacity
+        rows = replay.rows_since(0)[:: len(replay.rows) // _SAMPLED + 1]
         self.oracle.refresh(self._inputs(replay, rows[:: len(replay.in_chunks(rows))])[0])
         if not carries_on(self.bonus, replay.scaler.converted):
             self.rows = 0

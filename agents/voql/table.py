@@ -18,7 +18,6 @@ from neural_voql.spaces import masked
 from neural_voql.state import Stateful
 
 _SWEEPS, _POLICY_SWEEPS = 14, 50
-_OWN = 0
 _MOST_SWEEPS = 500
 _REFRESHED = 128  # Besides the new states, this many others catch up with the network at each refit.
 _PRIOR, _NOISE_PRIOR, _FLOOR, _RADIUS = 10.0, 30.0, 1e-4, 2.0
@@ -173,14 +172,6 @@ class ValueTable(Stateful):
                     float(np.mean(residuals.clip(max=0) ** 2) ** 0.5),
                 )
                 self.error, self.prior_visits = model.prior_error(contrasts, variances)
-                if _OWN:
-                    own = np.where(
-                        model.continues, model.maximum(self.priors, self.untried)[model.after], terminal[MEAN]
-                    )
-                    own = model.rewards - task.rewards.centre + task.horizon.discount * own
-                    res = model.average(own) - self.priors
-                    k = model.prior_error(res - model.state_average(res), model.variances(own))[1]
-                    self.prior_visits = max(k, self.prior_visits)
                 b1, b2 = self._bonuses(model, variances, prior)
             fits -= (contrasts * self.prior_visits / (model.visits + self.prior_visits))[:, None]
             estimates = with_bonuses(fits, b1, b2, *limits)

@@ -135,7 +135,7 @@ class _Proposals(nn.Module):
         super().__init__()
         self.network, self.starts, self.dimensions = network, starts, dimensions
         directions = nn.functional.normalize(normal(np.random.default_rng(0), _AROUND, dimensions))
-        steps = directions * _REACH / dimensions**0.5 * (torch.arange(1, _AROUND + 1)[:, None] / max(_AROUND, 1)) ** 1.5
+        steps = directions * _REACH / dimensions**0.5 * (torch.arange(1, _AROUND + 1)[:, None] / _AROUND) ** 1.5
         self.register_buffer("steps", torch.cat([torch.zeros(1, dimensions), steps, -steps]))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -64,7 +64,7 @@ E = TypeVar("E", bound=OpenEpisode)
 
 
 class BaseAgent(Stateful, Generic[E]):
-    """A subclass chooses and learns from encoded observations and actions, and so is written once for all spaces.
+    """What every agent can do. A subclass sees only encoded observations and actions, so it serves all spaces.
 
     Each environment of a vector is a *lane*, with an open episode of its own. A single environment is lane 0.
     """
@@ -103,11 +103,20 @@ class BaseAgent(Stateful, Generic[E]):
         """The last `_greedy_policy`. A subclass drops it when it has learned more."""
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
-        """Choose an action for an `observation`, exploring. `info` is needed if it holds the `action_mask`."""
+        """Choose an action, exploring. Call `observe` with its outcome before the next.
+
+        Args:
+            observation: As the environment gave it.
+            info: The `info` that came with it. It is needed if it holds the `action_mask`.
+        """
         return self.act_batch({0: (observation, info)})[0]
 
     def act_batch(self, seen: Mapping[int, tuple[Any, dict[str, Any] | None]]) -> dict[int, Any]:
-        """The same for each lane's observation and info, in one pass through the network."""
+        """`act` for several environments, in one pass through the network. Returns each lane's action.
+
+        Args:
+            seen: Each lane's observation and info.
+        """
         if self.unfitted:
             self.fit()
         observations, when = {}, f"before step {self.steps + 1}"
@@ -138,9 +147,17 @@ class BaseAgent(Stateful, Generic[E]):
         *,
         action: Any = None,
     ) -> None:
-        """Learn what followed the last action. With `later`, the agent may leave its fitting to `catch_up`.
+        """Learn what followed the last action, as in `agent.observe(*env.step(action))`.
 
-        `action` is what was really done, if a person or a safety layer replaced the one that `act` returned.
+        Args:
+            observation: The next observation.
+            reward: The step's reward.
+            terminated: Whether nothing more can be earned.
+            truncated: Whether the episode was cut short. Values bootstrap past that.
+            info: The step's `info`.
+            lane: The environment's index in a vector.
+            later: Whether the agent may leave its fitting to `catch_up`.
+            action: What was really done, if a person or a safety layer replaced the one that `act` returned.
         """
         episode, when = self.lanes.get(lane), f"at step {self.steps + 1}"
         if not (episode and episode.awaiting):
@@ -165,12 +182,15 @@ class BaseAgent(Stateful, Generic[E]):
             self.catch_up()
 
     def add_episodes(self, source: Any, weight: float = 1.0) -> None:
-        """Store episodes that someone else gathered. They do not count in `steps`, and a fault in any stores none.
+        """Store episodes that someone else gathered. They are learned by `fit`, or else before the next action.
 
-        `source` is a Minari dataset, its id or its folder; a run folder or an agent; an .npz of D4RL's arrays; or an
-        iterable of dicts of `observations` (one more than steps), `actions`, `rewards`, `terminations` and
-        `truncations`. Each step counts as `weight` of one of the agent's own, so give less for a changed environment.
-        They are learned by `fit`, or else before the next action.
+        They do not count in `steps`, and a fault in any stores none.
+
+        Args:
+            source: A Minari dataset, its id or its folder; a run folder or an agent; an .npz of D4RL's arrays; or an
+                iterable of dicts of `observations` (one more than steps), `actions`, `rewards`, `terminations` and
+                `truncations`.
+            weight: What each step counts as, beside one of the agent's own. Give less for a changed environment.
         """
         replay, weight = self.replay_buffer(), DataSettings(weight=weight).weight
         if any(episode.awaiting for episode in self.lanes.values()):
@@ -189,9 +209,10 @@ class BaseAgent(Stateful, Generic[E]):
         self.unfitted = True
 
     def fit(self, updates: int | None = None) -> None:
-        """Learn from what is stored, with no environment, for about `updates` gradient steps.
+        """Learn from what is stored, with no environment. Calling it again carries on.
 
-        By default their number grows with the square root of the stored steps. Calling it again carries on.
+        Args:
+            updates: About how many gradient steps to take. By default that grows with the root of the stored steps.
         """
         updates = None if updates is None else DataSettings(updates=updates).updates
         if not len(self.replay_buffer().rows):
@@ -213,10 +234,10 @@ class BaseAgent(Stateful, Generic[E]):
         )
 
     def catch_up(self) -> None:
-        """Do any fitting that is due. An agent that does all of it in `_learn` has none."""
+        """Do any fitting that `observe(later=True)` has left."""
 
     def end_episode(self, lane: int | None = None) -> None:
-        """Abandon the open episode of a lane, or of all of them."""
+        """Abandon the open episode of a `lane`, or by default of all of them."""
         for ended in [key for key in self.lanes if lane in (None, key)]:
             self.episodes += self.lanes.pop(ended).length > 0
 
@@ -251,7 +272,7 @@ class BaseAgent(Stateful, Generic[E]):
         return policy
 
     def module(self) -> nn.Module:
-        """The policy as a torch module, for an agent that has one."""
+        """The policy as a frozen torch module, from a batch of raw observations to actions. PSRL has none."""
         raise UsageError(
             f"{type(self).__name__} has no policy network to export: it searches its model for each action. "
             "Use nv.load and agent.policy(), or train with --agent voql, which takes continuous actions too."
@@ -265,11 +286,14 @@ class BaseAgent(Stateful, Generic[E]):
         deterministic: bool = True,
         action_masks: Any = None,
     ) -> tuple[Any, list[Policy]]:
-        """`policy()` as Stable-Baselines3's tools call it: the action for an `observation` or a batch, and a state.
+        """`policy()` as Stable-Baselines3's tools call it. Returns the action or actions, and a state.
 
-        With a `history`, a `horizon` or a recurrent network, pass that `state` back, and say by `episode_start` which
-        episodes are new.
-        `action_masks` are for a task that has them outside its observation. The policy is always `deterministic`.
+        Args:
+            observation: One observation, or a batch.
+            state: What the last call returned. It matters with a `history`, a `horizon` or a recurrent network.
+            episode_start: For each observation, whether it begins an episode.
+            deterministic: Must be true.
+            action_masks: For a task that has them outside its observation.
         """
         if not deterministic:
             raise UsageError("The policy is deterministic. To explore as in training, use act() and observe().")
@@ -278,10 +302,13 @@ class BaseAgent(Stateful, Generic[E]):
     def q_values(
         self, observation: Any, info: dict[str, Any] | None = None, actions: Iterable[Any] | None = None
     ) -> QValues:
-        """What each action is worth at an `observation`, taken as an episode's first. The agent is left as it is.
+        """What each action is worth. The agent is left as it is.
 
-        `info` is needed if it holds the `action_mask`. `actions` is a list of the environment's actions. By default it
-        is all of them, which takes a `Discrete` action or at most 32 combinations.
+        Args:
+            observation: It is taken as an episode's first.
+            info: Needed if it holds the `action_mask`.
+            actions: A list of the environment's actions. By default it is all of them, which takes a `Discrete` action
+                or at most 32 combinations.
         """
         preprocessor = self.preprocessor
         preprocessor.masks.require(self.mask_source, info)

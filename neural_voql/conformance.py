@@ -38,12 +38,15 @@ def check_network(
     continuous: bool = False,
     **settings: Any,
 ) -> None:
-    """Check a `network`, which is a name or a factory. A recurrent one is checked with its `trunk`.
+    """Check that a network keeps the rules, and raise `AssertionError` with the first that it breaks.
 
-    Give your own environment, as `env` or in place of `size`, to check it on those observations and actions, and
-    then to train and act in it for a few steps. Otherwise observations have `size` values, or that shape, or come
-    from that space, and with `continuous` it is checked as the critic and the actor of a continuous action.
-    `settings` are VOQL's, such as a `trunk` or a `history`.
+    Args:
+        network: A name or a factory. A recurrent one is checked with its `trunk`.
+        size: The observations: their number of values, their shape or their space. An environment stands for `env`.
+        env: Your own environment, to check it on those observations and actions, and then to train and act in it for a
+            few steps.
+        continuous: Whether to check it as the critic and the actor of a continuous action.
+        **settings: VOQL's, such as a `trunk` or a `history`.
     """
     env, dims = size if isinstance(size, Env) else env, int(continuous)
     if env is not None:
@@ -126,9 +129,12 @@ def _check_on_known_answers(network: object, env: "_SignTask", dims: int, settin
 
 
 def check_bonus(bonus: object, size: int = 4, *, continuous: bool = False) -> None:
-    """Check a `bonus` on observations of `size` values: a name, a class, or an object, which is left as it is.
+    """Check that a bonus keeps the rules, and raise `AssertionError` with the first that it breaks.
 
-    With `continuous`, an action is one more value of the input, and the widths have a single column.
+    Args:
+        bonus: A name, a class, or an object, which is left as it is.
+        size: The values in an observation.
+        continuous: Whether an action is one more value of the input, so that the widths have a single column.
     """
     rng = np.random.default_rng(0)
     seen, far = Points.standard(normal(rng, _ROWS, size) / 10), Points.standard(normal(rng, 32, size) / 2 + 4)

@@ -53,6 +53,12 @@ class Settings:
     def names(cls) -> list[str]:
         return [spec.name for spec in fields(cls)]
 
+    @classmethod
+    def helps(cls) -> dict[str, str]:
+        """What each means. A preset changes a default, and leaves this to the class that declared the setting."""
+        declared = [spec for base in cls.__mro__ if is_dataclass(base) for spec in fields(base)]
+        return {spec.name: spec.metadata["help"] for spec in reversed(declared) if spec.metadata["help"]}
+
 
 def keywords_of(
     settings: Callable[_Keywords, Settings],
@@ -70,9 +76,7 @@ def keywords_of(
         signature = inspect.signature(method)
         own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
         method.__signature__ = signature.replace(parameters=[*own, *inspect.signature(kind).parameters.values()])
-        # A preset changes a default, and leaves the help to the class that declared the setting.
-        declared = [spec for base in kind.__mro__ if is_dataclass(base) for spec in fields(base)]
-        helps = {spec.name: spec.metadata["help"] for spec in reversed(declared) if spec.metadata["help"]}
+        helps = kind.helps()
         lines = [f"    {spec.name}: {helps[spec.name]}. Default: {spec.default!r}." for spec in fields(kind)]
         method.__doc__ = "\n".join([inspect.cleandoc(method.__doc__ or ""), "", "Keyword Args:", *lines])
         return method

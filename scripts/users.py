@@ -1,4 +1,4 @@
-"""VOQL with its defaults on the kinds of environment that users bring. docs/environments.md has the method."""
+"""VOQL with its defaults on the kinds of environment that users bring. docs/measurements.md has the method."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -17,6 +17,19 @@ _TRUST = "import and call the code that someone else's run folder names"
 
 def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     """The command's name, and the arguments that the user gave it."""
+    parser, commands = parsers()
+    given, extra = parser.parse_known_args(argv)
+    arguments = vars(given)
+    command = arguments.pop("command")
+    if extra and extra[0].startswith("-"):
+        raise unknown("setting", extra[0].partition("=")[0], commands[command].flags)
+    if extra:
+        commands[command].error(f"unexpected argument {extra[0]!r}")
+    return command, arguments
+
+
+def parsers() -> tuple[Parser, dict[str, Parser]]:
+    """The program's own parser, and each command's by its name."""
     parser = Parser(prog="neural-voql", description="Reinforcement learning that explores on purpose.")
     commands = parser.add_subparsers(dest="command", required=True, parser_class=Parser)
 
@@ -71,14 +84,7 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     text = "the return to count steps to [the run's own, or Gymnasium's threshold]"
     report.add_argument("--target", action="extend", nargs="+", type=_target, metavar="[TASK=]X", help=text)
 
-    given, extra = parser.parse_known_args(argv)
-    arguments = vars(given)
-    command = arguments.pop("command")
-    if extra and extra[0].startswith("-"):
-        raise unknown("setting", extra[0].partition("=")[0], commands.choices[command].flags)
-    if extra:
-        commands.choices[command].error(f"unexpected argument {extra[0]!r}")
-    return command, arguments
+    return parser, commands.choices
 
 
 def _target(text: str) -> tuple[str, Any]:

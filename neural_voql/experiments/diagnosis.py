@@ -30,6 +30,8 @@ _STILL_NEW, _STILL_UNSURE = 0.1, 0.25
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What `diagnose` found. Printing it gives all of that in words."""
+
     findings: list[Finding]
     """The causes that were found, each with its evidence and what to try. A healthy run has none."""
     summary: str
@@ -41,19 +43,24 @@ class Diagnosis:
     width: float
     """The agent's mean width on that quarter, as a share of its prior's."""
     earlier_width: float
+    """The same on the steps before it."""
     eluder: int
     """A lower bound on the eluder dimension at ε = 0.5 of the smooth functions that the bonus uses, on this path."""
     returns: tuple[float, float] | None
     """The median return in the third quarter of the run and in the fourth, if there are enough to tell."""
     improving: bool
+    """Whether the return is still rising."""
     plots: Path
+    """The picture that was written."""
 
     @property
     def novelty_arrives(self) -> bool:
+        """Whether over a tenth of the `places` are new."""
         return self.new_places > _STILL_NEW * self.places
 
     @property
     def verdict(self) -> str:
+        """Whether more training will help, in a sentence."""
         if self.improving:
             return "Likely: the return is still rising."
         if self.returns is None:
@@ -79,9 +86,11 @@ class Diagnosis:
 
 
 def diagnose(folder: str | Path, **parts: Any) -> Diagnosis:
-    """Look for the reasons why the run in `folder` is not learning, and write `diagnosis.png` into it.
+    """Look for the reasons why a run is not learning.
 
-    `trust` and the `parts` are as for `load`.
+    Args:
+        folder: The run folder. It gets a `diagnosis.png`.
+        **parts: `best`, `trust` and the parts, as for `load`.
     """
     agent, path, rng = load(folder, **parts), Path(folder).expanduser(), np.random.default_rng(0)
     assert isinstance(agent, BaseAgent)

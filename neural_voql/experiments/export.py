@@ -51,9 +51,14 @@ class _Flattened(nn.Module):
 def export(
     source: Agent | str | Path, out: str | Path | None = None, *, best: bool = False, trust: bool = False, **parts: Any
 ) -> Export:
-    """Write the policy of `source`, an agent or a run folder, to `out`, which is by default its `policy.onnx`.
+    """Write a VOQL policy as an ONNX file. It needs the extra `export`.
 
-    `best`, `trust` and `parts` are as for `load`.
+    Args:
+        source: An agent, or a run folder.
+        out: The file. The default is `policy.onnx`, in the run folder or else the current one.
+        best: As for `load`.
+        trust: As for `load`.
+        **parts: As for `load`.
     """
     extra("onnxscript", "export")
     parts["device"] = "cpu"

@@ -19,6 +19,8 @@ _TOO_FAR = 50  # The horizon, in units of the time for which the state persists.
 
 @dataclass(frozen=True)
 class Finding:
+    """A likely cause of poor learning, with the `evidence` for it and a `remedy` to try."""
+
     name: str
     """One of "hidden state", "no reward", "noise", "horizon" and "too few steps"."""
     evidence: str

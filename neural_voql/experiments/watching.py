@@ -26,10 +26,15 @@ def watch(
     trust: bool = False,
     **settings: Any,
 ) -> None:
-    """Show the policy of a run `folder` in a window, or write it to the file `gif`.
+    """Show a run's policy in a window, or as a GIF.
 
-    `env_arg` adds to the run's arguments for `gymnasium.make`. `best`, `trust` and the parts are as for `load`. The
-    other keywords are `episodes`, `seed` and `max_steps`.
+    Args:
+        folder: The run folder.
+        gif: The file to write, in place of opening a window.
+        best: As for `load`.
+        env_arg: Adds to the run's arguments for `gymnasium.make`.
+        trust: As for `load`.
+        **settings: `episodes`, `seed` and `max_steps`, and the parts that `load` takes.
     """
     chosen, parts = WatchSettings.split(settings)
     stored = RunFolder(folder, trust)

@@ -30,11 +30,14 @@ def collect(
     seed: int = EvalSettings.seed,
     max_steps: int = EvalSettings.max_steps,
 ) -> list[dict[str, Any]]:
-    """Play so many `episodes` on `env`, and return them as `add_episodes` takes them, with Minari's fields.
+    """Play episodes, and return them as `add_episodes` takes them, with Minari's fields.
 
-    `controller` is an agent, whose `policy()` plays, or any function from an observation and its info to an action.
-    `seed` decides the episodes' seeds, which are not those of `evaluate`. An episode is cut after `max_steps` if the
-    environment has no time limit. Of `info`, only action masks are kept.
+    Args:
+        controller: An agent, whose `policy()` plays, or any function from an observation and its info to an action.
+        env: A single environment. Of its `info`, only action masks are kept.
+        episodes: How many to play.
+        seed: Decides the episodes' seeds, which are not those of `evaluate`.
+        max_steps: Where an episode is cut, if the environment has no time limit.
     """
     settings, task = EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps), Task.of(env)
     if isinstance(env, VectorEnv):

@@ -50,6 +50,7 @@ class Evaluation:
 
     @property
     def mean(self) -> float:
+        """The mean undiscounted return."""
         return statistics.fmean(self.returns)
 
     @property
@@ -100,10 +101,14 @@ def evaluate(
     seed: int = EvalSettings.seed,
     max_steps: int = EvalSettings.max_steps,
 ) -> Evaluation:
-    """Play so many `episodes` of `agent.policy()` on `env`, which may be a vector.
+    """Measure a policy, with no exploration and no effect on the agent.
 
-    In place of an agent, give any function from an observation and its info to an action.
-    `seed` decides the episodes' seeds. An episode is cut after `max_steps` if the environment has no time limit.
+    Args:
+        agent: An agent, whose `policy()` plays, or any function from an observation and its info to an action.
+        env: A Gymnasium environment, or a vector.
+        episodes: How many to play.
+        seed: Decides the episodes' seeds, which are not those of training.
+        max_steps: Where an episode is cut, if the environment has no time limit.
     """
     player: Any = agent if hasattr(agent, "task") else PlainPolicy(agent, Task.of(env))
     return Evaluation.of(scores(player, env, EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps)))

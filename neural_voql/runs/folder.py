@@ -156,11 +156,14 @@ def _state(agent: Agent, loop: State) -> State:
 
 
 def load(folder: str | Path, best: bool = False, *, trust: bool = False, **parts: Any) -> Agent:
-    """A run folder's last agent, or the one whose evaluation was `best`.
+    """The agent that a run folder holds, ready to act or to train further.
 
-    Someone else's folder that names a `module:name` as its network or bonus opens only with `trust`, which imports it.
-    Pass `network`, `trunk` or `bonus` again if it had no import path. The agent comes on the `device` that is
-    given, or else on the run's own, or on the CPU if this machine lacks that.
+    Args:
+        folder: The run folder.
+        best: Whether to take the agent of the highest evaluation, and not the last.
+        trust: Whether to import a `module:name` that someone else's folder names as its network or bonus.
+        **parts: The `network`, `trunk` or `bonus` again, if it had no import path, and a `device`. The default is the
+            run's own device, or the CPU if this machine lacks that.
     """
     run = RunFolder(folder, trust)
     config = run.config(**parts)

@@ -47,15 +47,18 @@ def train(
     progress: bool = False,
     **options: Any,
 ) -> list[Episode]:
-    """Train for `steps` more steps, starting a new episode, and return the episodes that finished.
+    """Train an agent, starting a new episode, and return the episodes that finished.
 
-    `out` is a new or empty folder, or this agent's own; without it, nothing is written. Evaluations are played on
-    `eval_env` if that is given; otherwise on a copy of `env`, or on `env` itself between episodes if it cannot be
-    copied. Each of the `callbacks` gets a `Moment` after every step, and stops the run by returning `True`. `progress`
-    says what the agent chose, and shows a bar. The `options` are `target`, `eval_every`, `eval_episodes`, `animate`,
-    `save_seconds` and `threads`.
-
-    Episodes that were added since the agent's last `fit` are fitted first, so `steps` may be 0 for one that has any.
+    Args:
+        agent: Episodes that were added since its last `fit` are fitted first.
+        env: A Gymnasium environment, or a vector.
+        steps: How many more to take. It may be 0 for an agent that was given episodes.
+        out: A new or empty folder, or this agent's own. Without it, nothing is written.
+        eval_env: Where evaluations are played. By default that is a copy of `env`, or `env` itself between episodes if
+            it cannot be copied.
+        callbacks: Each gets a `Moment` after every step, and stops the run by returning `True`.
+        progress: Whether to say what the agent chose, and show a bar.
+        **options: The run's settings `target`, `eval_every`, `eval_episodes`, `animate`, `save_seconds` and `threads`.
     """
     for name in options:
         if name not in _OPTIONS:

@@ -35,7 +35,13 @@ def single_spec(env: Env) -> EnvSpec | None:
 
 @dataclass(frozen=True)
 class Task:
-    """All that an agent reads from an environment."""
+    """All that an agent reads from an environment. It can stand in for one, to learn from logs.
+
+    Args:
+        observation_space: That of a single environment.
+        action_space: Likewise.
+        time_limit: The most steps in an episode, if there is a limit.
+    """
 
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]

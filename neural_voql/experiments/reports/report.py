@@ -21,6 +21,8 @@ from neural_voql.runs.files import write_output
 
 @dataclass(frozen=True)
 class Report:
+    """The HTML `page` that was written, and the table of its `summary`."""
+
     page: Path
     summary: Table
 
@@ -40,10 +42,13 @@ def report(
     target: float | Mapping[str, float] | None = None,
     returns: str = "auto",
 ) -> Report:
-    """Compare all the runs under the folders `sources`, each of which may be NAME=DIR, and write into `out`.
+    """Compare runs on one page, with a picture and CSV tables.
 
-    `target` is one return for all tasks, or one for each by its name. `returns` is "evaluation", "training", or "auto"
-    for evaluations on each task where every run has them.
+    Args:
+        *sources: Folders that hold runs or Stable-Baselines3's monitor files, at any depth. `NAME=DIR` labels them.
+        out: The folder to write into.
+        target: The return to count steps to: one for all tasks, or one for each by its name.
+        returns: "evaluation", "training", or "auto" for evaluations on each task where every run has them.
     """
     curves, targets = read_runs(sources, returns)
     tasks = {curve.task for curve in curves}

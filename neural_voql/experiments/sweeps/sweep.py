@@ -21,6 +21,8 @@ _SHOWN_EVERY = 0.5
 
 @dataclass(frozen=True)
 class Sweep:
+    """The folders of a sweep's runs that are `finished`, and of those that `failed`."""
+
     finished: list[Path]
     failed: dict[Path, str]
     """Each with the last line of its log."""
@@ -33,7 +35,14 @@ class Sweep:
 
 
 def sweep(envs: str | Iterable[str], out: str | Path, *, progress: bool = False, **settings: Any) -> Sweep:
-    """Train whatever `out` still lacks. The keywords are `SweepSettings`' fields, and the settings of the runs."""
+    """Train environments × settings × seeds, each in a process. Runs that are finished already are left alone.
+
+    Args:
+        envs: One Gymnasium id, or several.
+        out: The folder of all the runs.
+        progress: Whether to show a bar.
+        **settings: `seeds`, `grid`, `jobs`, `slurm` and `slurm_arg`, and any setting of a run or of its agent.
+    """
     chosen, values = SweepSettings.split(settings)
     folder, names = Path(out).expanduser(), [envs] if isinstance(envs, str) else list(envs)
     if not names:

@@ -26,6 +26,11 @@ from neural_voql.runs.progress import progress_bar
 
 @dataclass(frozen=True)
 class Tuning:
+    """A study's winner, whose settings are in the file `config`, beside the defaults' `default_scores`.
+
+    Of the `trials`, some were `pruned` or `failed`. `is_default` says that the defaults won.
+    """
+
     config: Path
     settings: dict[str, Any]
     """Those of the winner that were searched: numbers, or `auto` where the defaults won with that."""
@@ -61,9 +66,14 @@ class Tuning:
 
 
 def tune(env: str, out: str | Path | None = None, *, progress: bool = False, **settings: Any) -> Tuning:
-    """Run the trials that the study in `out` still lacks, and write `best.toml` there.
+    """Search for better settings with Optuna, and check the winner on fresh seeds. It needs the extra `tune`.
 
-    The keywords are `TuneSettings`' fields, and the settings of the runs. A setting that is given is not searched.
+    Args:
+        env: A Gymnasium id.
+        out: The study's folder, by default `runs/tune-ENV`. A study that is there is carried on. It gets a `best.toml`.
+        progress: Whether to show a bar.
+        **settings: `trials`, `seeds`, `fresh_seeds` and `jobs`, and any setting of a run or of its agent, which is then
+            not searched.
     """
     extra("optuna", "tune")
     chosen, values = TuneSettings.split(settings)

@@ -3,12 +3,11 @@
 import warnings
 from collections import deque
 from dataclasses import dataclass, replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from neural_voql.errors import UsageError
 from neural_voql.logs import Log, checked, episodes_of, stored_log
+from neural_voql.openers import opened
 from neural_voql.replay import ReplayBuffer
 from neural_voql.settings import Settings, setting
 from neural_voql.spaces import Preprocessor, Task
@@ -22,16 +21,9 @@ class DataSettings(Settings):
     updates: int = setting(1, "gradient steps", low=1)
 
 
-def is_run_folder(source: Any) -> bool:
-    return isinstance(source, str | PathLike) and (Path(source).expanduser() / "config.toml").is_file()
-
-
 def logs_of(source: Any, task: Task, preprocessor: Preprocessor, replay: ReplayBuffer) -> deque[Log]:
     """All of `source` is checked, but only its latest steps are held: those that would not be overwritten at once."""
-    if is_run_folder(source):
-        from neural_voql.runs.folder import load
-
-        source = load(source, device="cpu")
+    source = opened(source)
     if hasattr(source, "replay_buffer"):
         replace(task, action_space=source.task.action_space).require_fit(source.task)
         other = source.on_host().replay_buffer()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neural_voql.errors import UsageError
+from neural_voql.openers import register_opener
 
 if Path(__file__).with_name("envs").is_file():  # A clone without symlinks has text files in place of the two links.
     __path__.append(str(Path(__file__).parent.parent))
@@ -90,3 +91,10 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+@register_opener
+def _open_run_folder(source: object) -> object:
+    from neural_voql.runs.folder import as_data
+
+    return as_data(source)

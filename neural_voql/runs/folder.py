@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib import metadata
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -170,3 +171,9 @@ def load(folder: str | Path, best: bool = False, *, trust: bool = False, **parts
     if "device" not in parts and not has_device(vars(config.agent)["device"]):
         config = run.config(**parts, device="cpu")
     return run.restore(config, best=best)[0]
+
+
+def as_data(source: Any, trust: bool = False) -> Any:
+    """For `add_episodes`: the agent of a `source` that is a run folder, and any other source as it is."""
+    is_run = isinstance(source, str | PathLike) and (Path(source).expanduser() / FILE).is_file()
+    return load(source, trust=trust, device="cpu") if is_run else source

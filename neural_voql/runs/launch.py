@@ -5,11 +5,10 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from neural_voql.agents import agent_class, chosen_agent
-from neural_voql.agents.data import is_run_folder
 from neural_voql.errors import UsageError
 from neural_voql.runs.config import Config, run_settings
 from neural_voql.runs.environments import make_envs
-from neural_voql.runs.folder import RunFolder, load
+from neural_voql.runs.folder import RunFolder, as_data
 from neural_voql.runs.loop import Loop
 from neural_voql.runs.settings import RunSettings, require_work
 
@@ -44,6 +43,4 @@ def stored_run(folder: RunFolder, **overrides: Any) -> Iterator[tuple[Loop, Conf
 
 def _add_data(agent: Any, run: RunSettings, trust: bool) -> None:
     for source in run.data:
-        agent.add_episodes(
-            load(source, trust=trust, device="cpu") if is_run_folder(source) else source, run.data_weight
-        )
+        agent.add_episodes(as_data(source, trust), run.data_weight)

@@ -10,7 +10,7 @@ from neural_voql.agents.protocol import Policy
 from neural_voql.errors import UsageError
 from neural_voql.spaces import Task
 from neural_voql.spaces.masks import INFO
-from neural_voql.spaces.parts import leaf_values, leaves
+from neural_voql.spaces.parts import MISFITS, leaf_values, leaves
 
 
 def predict(
@@ -37,7 +37,7 @@ def _batch_size(task: Task, observation: Any) -> int:
     space = task.observation_space
     try:
         shape = np.shape(leaf_values(space, observation)[0])
-    except (ValueError, TypeError, IndexError, KeyError):
+    except MISFITS:
         return 0
     leaf, _ = next(leaves(space, "observation"))
     return shape[0] if shape and shape[1:] == (leaf.shape or ()) else 0

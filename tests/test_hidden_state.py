@@ -48,6 +48,6 @@ def test_episodes_are_followed_across_lanes_and_a_full_buffer():
     agent = nv.VOQL(env, capacity=256, **RANDOM)
     nv.train(agent, env, 360)
     stored = Experience.of(agent)
-    starts, lengths = np.unique(stored.firsts(), return_counts=True)
+    starts, lengths = np.unique(stored.firsts, return_counts=True)
     assert lengths.tolist() == [2, 2] + [6] * 42
     assert set(stored.returns(0.5)[starts[2:]]) == {1, 5 / 32}

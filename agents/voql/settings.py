@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from neural_voql.agents.former_defaults import FORMER_DEFAULTS
 from neural_voql.agents.settings import AgentSettings
 from neural_voql.errors import UsageError, unknown
 from neural_voql.settings import FloatOrAuto, setting
@@ -11,12 +12,7 @@ _STATIONARY = ("discount", "dither", "hold", "warmup", "refit_every", "trace", "
 _REPLAY = ("caution", "hindsight")
 _GRADIENTS = ("updates", "batch_size", "learning_rate", "weight_decay")
 _EPISODIC = ("constants", "episodes", "delta", "return_bound", "action_features")
-_FORMER_DEFAULTS: dict[str, list[float]] = {
-    "discount": [0.99],
-    "dither": [0.05],
-    "bins": [5],
-    "trace": [0.85, 0.9, 0.95],
-}
+_TOLERATED = {name: FORMER_DEFAULTS[name] for name in ("discount", "dither", "bins", "trace")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,10 +82,7 @@ class VOQLSettings(AgentSettings):
             raise unknown("constants", self.constants, ("practical", "theory"))
         is_config = {"discount", *_EPISODIC} <= set(named)
         for name in self.given():
-            former = getattr(self, name) in _FORMER_DEFAULTS.get(name, ()) or (name, self.network) == (
-                "memories",
-                "auto",
-            )
+            former = getattr(self, name) in _TOLERATED.get(name, ()) or (name, self.network) == ("memories", "auto")
             if name in idle and not (is_config or former):
                 raise UsageError(f"The setting {name} has no effect {idle[name]}.")
 

@@ -51,10 +51,10 @@ def _hidden_state(agent: Any, measured: Predictability | None) -> Finding | None
 
 def _no_reward(agent: Any, experience: Experience, sample: Sample) -> Finding | None:
     """Where some episodes terminate sooner than others, even a constant reward has something to teach."""
-    rewards, lengths = experience.rewards, np.bincount(experience.firsts())
+    rewards, lengths = experience.rewards, np.bincount(experience.firsts)
     if not rewards.any():
         return _nothing_found(agent, "every reward so far has been 0.")
-    ended = lengths[experience.firsts()[experience.terminated]]
+    ended = lengths[experience.firsts[experience.terminated]]
     if lengths.max() == 1 or (len(ended) and ended.min() < lengths.max()):
         return None
     if not np.ptp(rewards):
@@ -94,7 +94,7 @@ def _noise(measured: Predictability | None) -> Finding | None:
 
 def _horizon(agent: Any, trend: Trend, experience: Experience, sample: Sample) -> Finding | None:
     """Only for a policy that has stopped improving, well short of the best episodes of its training."""
-    discount, firsts = agent.describe()["discount"], experience.firsts()
+    discount, firsts = agent.describe()["discount"], experience.firsts
     starts = np.unique(firsts)[:-1]  # The last may be open.
     if len(starts) < _LEAST_EPISODES or not trend.known or trend.change > 0:
         return None

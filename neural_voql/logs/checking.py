@@ -1,17 +1,19 @@
 """Checks episodes against a task. Their values are checked many episodes at a time, since most are short."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from neural_voql.errors import UsageError
-from neural_voql.logs.columns import columns_of, encoded_actions, frame_encoder
+from neural_voql.logs.columns import Place, columns_of, encoded_actions, frame_encoder, places
 from neural_voql.logs.log import Log
 from neural_voql.logs.sources import FIELDS
 from neural_voql.spaces import Preprocessor
 from neural_voql.spaces.masks import source_in
+from neural_voql.spaces.parts import MISFITS
 from neural_voql.spaces.values import as_array
 
 _GROUP_VALUES = 2**22
@@ -54,7 +56,7 @@ def _episode(number: int, given: Mapping[str, Any], preprocessor: Preprocessor) 
             raise UsageError(f"Episode {number} has no {name}. An episode is a dict of {', '.join(FIELDS)}.")
         try:
             found[name] = columns_of(spaces[name], given[name]) if name in spaces else [_numbers(given[name])]
-        except (ValueError, TypeError, IndexError, KeyError) as error:
+        except MISFITS as error:
             fault = f"it has no part {error}" if isinstance(error, KeyError) else error
             wanted = spaces.get(name, "one number for each step")
             raise UsageError(f"Episode {number}, {name}: this does not fit {wanted}: {fault}.") from error
@@ -92,15 +94,7 @@ def _masks(given: Mapping[str, Any], preprocessor: Preprocessor) -> Any:
 
 def _log(group: list[_Episode], preprocessor: Preprocessor) -> Log:
     lengths = np.array([len(episode.rewards) for episode in group])
-
-    def place(field: str, counts: np.ndarray) -> Callable[[int], str]:
-        ends = counts.cumsum()
-
-        def named(row: int) -> str:
-            index = int(np.searchsorted(ends, row, side="right"))
-            return f"Episode {group[index].number}, {field}[{row - ends[index] + counts[index]}]"
-
-        return named
+    place = partial(places, [episode.number for episode in group])
 
     def require(field: str, sound: np.ndarray, values: np.ndarray, rule: str) -> None:
         if not sound.all():
@@ -140,7 +134,7 @@ def _joined(episodes: list[list[Any]]) -> list[Any]:
     ]
 
 
-def _forbidden(group: list[_Episode], preprocessor: Preprocessor, place: Callable[[int], str]) -> np.ndarray | None:
+def _forbidden(group: list[_Episode], preprocessor: Preprocessor, place: Place) -> np.ndarray | None:
     """Of the shape (observations, columns). Masks repeat, so each distinct one is read once."""
     if all(episode.masks is None for episode in group):
         return None

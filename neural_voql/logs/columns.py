@@ -4,7 +4,7 @@ A column is an array with a row for each, or a list where no array fits: for tex
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,22 @@ from gymnasium import spaces
 from neural_voql.errors import UsageError
 from neural_voql.spaces import Actions, Encoder
 from neural_voql.spaces.encoding import value_counts
-from neural_voql.spaces.parts import ABSENT, CONTAINERS, is_text, leaf_values, leaves, parts
+from neural_voql.spaces.parts import ABSENT, CONTAINERS, is_one_hot, is_text, leaf_values, leaves, parts
 from neural_voql.spaces.values import as_array
 
-_CHOICES = (spaces.Discrete, spaces.MultiDiscrete)
 Place = Callable[[int], str]
 """Names a row, for an error."""
+
+
+def places(episodes: Sequence[int], field: str, counts: np.ndarray) -> Place:
+    """For a `field` whose rows lie end to end: so many `counts` for each of the `episodes`, given by their numbers."""
+    ends = counts.cumsum()
+
+    def named(row: int) -> str:
+        index = int(np.searchsorted(ends, row, side="right"))
+        return f"Episode {episodes[index]}, {field}[{row - ends[index] + counts[index]}]"
+
+    return named
 
 
 def columns_of(space: spaces.Space, values: Any) -> list[Any]:
@@ -62,7 +72,7 @@ def frame_encoder(encode: Encoder, columns: list[Any], place: Place) -> Callable
                 for row, frame in zip(rows, found, strict=True):
                     if column[row] is not ABSENT:
                         field.write(column[row], frame)
-            elif isinstance(field.space, _CHOICES):
+            elif is_one_hot(field.space):
                 counts = value_counts(field.space)
                 hot = (column[rows] - np.ravel(field.space.start)).astype(np.int64) + counts.cumsum() - counts
                 np.put_along_axis(found[:, field.columns], hot, 1, axis=1)
@@ -76,7 +86,7 @@ def frame_encoder(encode: Encoder, columns: list[Any], place: Place) -> Callable
 def _doubtful(space: Any, column: np.ndarray, dtype: np.dtype) -> list[int]:
     """The rows that the encoder will refuse, so that it can say why."""
     with np.errstate(invalid="ignore", over="ignore"):
-        if isinstance(space, _CHOICES):
+        if is_one_hot(space):
             index = column - np.ravel(space.start)
             sound = (index >= 0) & (index < value_counts(space)) & (index % 1 == 0)
         else:

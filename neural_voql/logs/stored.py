@@ -4,7 +4,7 @@ import numpy as np
 
 from neural_voql.devices import to_numpy
 from neural_voql.errors import UsageError
-from neural_voql.logs.columns import encoded_actions
+from neural_voql.logs.columns import encoded_actions, places
 from neural_voql.logs.log import Log
 from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import Preprocessor
@@ -25,10 +25,7 @@ def stored_log(replay: ReplayBuffer, theirs: Preprocessor, ours: Preprocessor) -
     if len(ours.actions.low) != numbers.shape[1]:
         raise UsageError(f"That run's actions are of {theirs.actions.space}, not of {ours.actions.space}.")
     numbers = np.where(theirs.actions.whole, numbers.round(), numbers)
-
-    def place(step: int) -> str:
-        episode = int(np.searchsorted(ends, step, side="right"))
-        return f"Episode {episode}, actions[{step - ends[episode] + lengths[episode]}]"
+    place = places(range(len(lengths)), "actions", lengths)
 
     def frames(seen: np.ndarray) -> np.ndarray:
         found = np.zeros((len(seen), ours.obs_spec.frame_size), ours.obs_spec.frame_dtype)

@@ -165,10 +165,14 @@ class ReplayBuffer(Stateful):
         numbers = self._numbers(rows)
         return self.given.up_to(numbers) > self.given.up_to(numbers - 1)
 
+    def previous(self) -> np.ndarray:
+        """For each of `rows_since(0)`, the position among them of its episode's previous transition, or its own."""
+        rows = self.rows_since(0)
+        return np.arange(len(rows)) - self.rows["gap"][rows] * self.follows(rows)
+
     def episodes(self) -> np.ndarray:
         """For each of `rows_since(0)`, the position among them of the first stored transition of its episode."""
-        rows = self.rows_since(0)
-        first = np.arange(len(rows)) - self.rows["gap"][rows] * self.follows(rows)
+        first = self.previous()
         while (first != (earlier := first[first])).any():
             first = earlier
         return first

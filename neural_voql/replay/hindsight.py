@@ -14,6 +14,7 @@ from neural_voql.replay.buffer import ReplayBuffer
 from neural_voql.spaces import Points, Task
 from neural_voql.spaces.encoding import value_counts
 from neural_voql.spaces.goals import ACHIEVED, DESIRED
+from neural_voql.spaces.parts import is_one_hot
 from neural_voql.state import State, Stateful
 
 
@@ -113,7 +114,7 @@ class Hindsight(Stateful):
         """The goals in these columns, as the environment gives them."""
         space: Any = self.space
         values = to_numpy(self.replay.observations.stacks(slots)[:, 0, columns])
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        if is_one_hot(space):
             counts = value_counts(space)
             values = values.nonzero()[1].reshape(len(slots), -1) - (counts.cumsum() - counts) + np.ravel(space.start)
         return values.astype(space.dtype).reshape(len(slots), *space.shape)

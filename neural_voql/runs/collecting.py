@@ -10,7 +10,7 @@ from gymnasium.vector import VectorEnv
 from neural_voql.agents.protocol import Agent, Policy
 from neural_voql.errors import UsageError
 from neural_voql.runs.episodes import episode_seed
-from neural_voql.runs.evaluation import PlainPolicy
+from neural_voql.runs.evaluation import player_of
 from neural_voql.runs.lanes import OneLane
 from neural_voql.runs.loop import borrow
 from neural_voql.runs.settings import EvalSettings
@@ -42,7 +42,7 @@ def collect(
     settings, task = EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps), Task.of(env)
     if isinstance(env, VectorEnv):
         raise UsageError("collect plays a single environment, not a vector. Pass one from gymnasium.make.")
-    player: Any = controller if hasattr(controller, "task") else PlainPolicy(controller, task)
+    player = player_of(controller, env)
     player.task.require_fit(env)
     borrow(env)
     lane, limit = OneLane(env), task.time_limit or settings.max_steps

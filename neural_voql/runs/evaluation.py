@@ -93,6 +93,11 @@ class PlainPolicy:
         return self.function
 
 
+def player_of(controller: Any, env: Env) -> Agent | PlainPolicy:
+    """A `controller` that is an agent, or else one that is a function, made ready to play on `env`."""
+    return controller if hasattr(controller, "task") else PlainPolicy(controller, Task.of(env))
+
+
 def evaluate(
     agent: Agent | Policy,
     env: Env,
@@ -110,8 +115,8 @@ def evaluate(
         seed: Decides the episodes' seeds, which are not those of training.
         max_steps: Where an episode is cut, if the environment has no time limit.
     """
-    player: Any = agent if hasattr(agent, "task") else PlainPolicy(agent, Task.of(env))
-    return Evaluation.of(scores(player, env, EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps)))
+    player, settings = player_of(agent, env), EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps)
+    return Evaluation.of(scores(player, env, settings))
 
 
 def scores(agent: Agent | PlainPolicy, env: Env, settings: EvalSettings) -> Iterator[Score]:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from neural_voql.agents.base import BaseAgent
 from neural_voql.devices import to_numpy, working_on
+from neural_voql.errors import UsageError
 from neural_voql.replay import ReplayBuffer
 
 _MOST_ROWS, _MOST_VALUES = 2048, 2**24
@@ -30,28 +32,23 @@ class Sample:
 class Experience:
     """The stored steps in order: their `rewards`, whether each `terminated`, and the position of the `previous` one.
 
-    An episode's first step is its own previous one.
+    An episode's first step is its own previous one. `firsts` has, for each step, the position of that first one.
     """
 
     def __init__(self, agent: Any, replay: ReplayBuffer) -> None:
         self.agent, self.replay, self.rows = agent, replay, replay.rows_since(0)
         self.rewards = replay.rows["reward"][self.rows].astype(float)
         self.terminated = ~replay.rows["continues"][self.rows]
-        own, gaps = np.arange(len(self.rows)), replay.rows["gap"][self.rows]
-        self.previous = own - gaps * (gaps <= own)
+        self.previous, self.firsts = replay.previous(), replay.episodes()
 
     @staticmethod
     def of(agent: Any) -> "Experience | None":
         """None for an agent that keeps no steps in order, as with a `horizon`."""
-        replay = getattr(getattr(agent, "learner", agent), "replay", None)
-        return Experience(agent, replay) if isinstance(replay, ReplayBuffer) and len(replay.rows) else None
-
-    def firsts(self) -> np.ndarray:
-        """For each step, the position of the first stored one of its episode."""
-        first = self.previous
-        while ((earlier := first[first]) != first).any():
-            first = earlier
-        return first
+        try:
+            replay = agent.replay_buffer() if isinstance(agent, BaseAgent) else None
+        except UsageError:
+            return None
+        return Experience(agent, replay) if replay is not None and len(replay.rows) else None
 
     def returns(self, discount: float) -> np.ndarray:
         """The discounted return from each step, to the last stored one of its episode."""
@@ -69,7 +66,7 @@ class Experience:
         chosen = [np.linspace(0, len(self.rows) - 1, self.sample_size, dtype=int)]
         for _ in range(_LAGS):
             chosen.append(self.previous[chosen[-1]])
-        rows = self.rows[np.array([*chosen, self.firsts()[chosen[0]]])]
+        rows = self.rows[np.array([*chosen, self.firsts[chosen[0]]])]
         *seen, after = self._observations(
             np.vstack([self.replay.rows["here"][rows], self.replay.rows["after"][rows[0]]])
         )

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from neural_voql.errors import UsageError
 from neural_voql.spaces.action_spec import ActionSpec
 from neural_voql.spaces.limits import ACTION_CHOICES, require_within
-from neural_voql.spaces.parts import ABSENT, assemble, leaf_sizes, leaf_values, leaves
+from neural_voql.spaces.parts import ABSENT, MISFITS, assemble, leaf_sizes, leaf_values, leaves
 from neural_voql.spaces.values import as_array
 
 _JOINT = 32  # Up to this many combinations form one group, in which a learner sees how the dimensions interact.
@@ -54,7 +54,7 @@ class Actions:
             row = to_row(self.space, action)
             absent = np.repeat([part is ABSENT for part in leaf_values(self.space, action)], leaf_sizes(self.space))
             fits = len(row) == len(self.low) and (self.holds(row) | absent).all()
-        except (ValueError, TypeError, IndexError, KeyError):
+        except MISFITS:
             fits = False
         if not fits:
             raise UsageError(f"{action!r} is not an action of {self.space}.")
@@ -89,7 +89,7 @@ class Actions:
             return None
         try:
             allowed = self._allowed(mask)
-        except (ValueError, TypeError, IndexError, KeyError) as error:
+        except MISFITS as error:
             raise UsageError(f"The action_mask {when} does not fit {self.space}: {error}.") from error
         if self.joint:
             allowed = reduce(np.logical_and.outer, np.split(allowed, np.cumsum(self.shape)[:-1])).ravel()

@@ -16,7 +16,7 @@ from torch import Tensor
 from neural_voql.errors import UsageError
 from neural_voql.spaces.limits import OBSERVATION_VALUES, require_within
 from neural_voql.spaces.observation_spec import Grid, ObservationSpec, Part
-from neural_voql.spaces.parts import ABSENT, is_text, keyed_leaves, leaf_values, leaves
+from neural_voql.spaces.parts import ABSENT, MISFITS, is_one_hot, is_text, keyed_leaves, leaf_values, leaves
 from neural_voql.spaces.values import as_array
 
 _TEXT_BUCKETS = 64
@@ -39,7 +39,7 @@ class _Field:
         if array.shape != space.shape and array.squeeze().shape != tuple(side for side in space.shape if side != 1):
             raise ValueError(f"has {array.size} values in the shape {array.shape}, but its space has {space.shape}")
         array = array.ravel()
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        if is_one_hot(space):
             counts, index = value_counts(space), array - np.ravel(space.start)
             if not ((index >= 0) & (index < counts) & (index % 1 == 0)).all():
                 raise ValueError(f"is {value}, which is outside {space}")
@@ -88,7 +88,7 @@ class Encoder:
     def __call__(self, observation: Any, when: str) -> np.ndarray:
         try:
             values = leaf_values(self.space, observation)
-        except (ValueError, TypeError, IndexError, KeyError) as error:
+        except MISFITS as error:
             raise UsageError(f"The observation {when} does not fit {self.space}: {error!r}.") from error
         frame = np.zeros(self.obs_spec.frame_size, self.obs_spec.frame_dtype)
         for field, value in zip(self.fields, values, strict=True):
@@ -125,7 +125,7 @@ def value_counts(space: Any) -> np.ndarray:
 
 
 def _encoded_shape(space: Any) -> tuple[int, ...]:
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+    if is_one_hot(space):
         return (int(value_counts(space).sum()),)
     return (_TEXT_BUCKETS,) if is_text(space) else tuple(map(int, space.shape))
 

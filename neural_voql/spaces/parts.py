@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import gymnasium as gym
 from gymnasium import spaces
@@ -12,6 +12,8 @@ from neural_voql.spaces.limits import NESTING, require_within
 CONTAINERS = (spaces.Dict, spaces.Tuple, spaces.OneOf)
 ABSENT = object()
 Keys = tuple[Any, ...]
+MISFITS = (ValueError, TypeError, IndexError, KeyError)
+"""What walking through a value raises if it is not nested as its space is."""
 
 
 def parts(space: gym.Space[Any]) -> list[tuple[Any, gym.Space[Any]]]:
@@ -71,3 +73,8 @@ def assemble(space: gym.Space[Any], values: Iterator[Any]) -> Any:
 def is_text(space: gym.Space[Any]) -> bool:
     """True of `Text`, and of other libraries' spaces of strings, such as MiniGrid's missions."""
     return space.dtype is not None and space.dtype.kind == "U"
+
+
+def is_one_hot(space: gym.Space[Any]) -> TypeGuard[spaces.Discrete[Any] | spaces.MultiDiscrete]:
+    """Whether a part of an observation is encoded with a flag for each of its values."""
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)

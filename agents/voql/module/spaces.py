@@ -13,7 +13,7 @@ from neural_voql.devices import torch_dtype
 from neural_voql.errors import UsageError
 from neural_voql.spaces import Actions, Encoder
 from neural_voql.spaces.encoding import value_counts
-from neural_voql.spaces.parts import assemble, is_text, leaf_values, leaves
+from neural_voql.spaces.parts import MISFITS, assemble, is_one_hot, is_text, leaf_values, leaves
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class ObservationEncoder(nn.Module):
             flags = (field.columns.stop - field.columns.start,), np.dtype(np.uint8)
             shape, dtype = flags if is_text(field.space) else (field.space.shape, field.space.dtype)
             self.specs.append(TensorSpec(name, (*history, *shape), dtype))
-            if _is_one_hot(field.space):
+            if is_one_hot(field.space):
                 counts, starts = value_counts(field.space), np.ravel(field.space.start)
                 dimensions[field.columns] = np.repeat(range(len(counts)), counts)
                 options[field.columns] = np.concatenate(list(map(np.arange, starts, starts + counts)))
@@ -76,7 +76,7 @@ class ObservationEncoder(nn.Module):
         """Each part of a batch of observations, in the shape (n, history, values)."""
         try:
             values = leaf_values(self.space, observation)
-        except (ValueError, TypeError, IndexError, KeyError) as error:
+        except MISFITS as error:
             raise UsageError(f"The batch of observations does not fit {self.space}: {error!r}.") from error
         parts = []
         for field, spec, value in zip(self.fields, self.specs, values, strict=True):
@@ -89,7 +89,7 @@ class ObservationEncoder(nn.Module):
         """From `parts` to inputs (n, size), in float64 and not yet standardised."""
         columns = [
             part.long()[..., self.dimensions[field.columns]] == self.options[field.columns]
-            if _is_one_hot(field.space)
+            if is_one_hot(field.space)
             else part
             for field, part in zip(self.fields, parts, strict=True)
         ]
@@ -104,10 +104,6 @@ class ObservationEncoder(nn.Module):
             except ValueError as error:
                 raise UsageError(f"The {field.name} {error}.") from error
         return frames[:, field.columns].reshape(*texts.shape, -1)
-
-
-def _is_one_hot(space: spaces.Space) -> bool:
-    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
 
 
 class ActionDecoder(nn.Module):

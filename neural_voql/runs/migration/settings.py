@@ -8,22 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from neural_voql.agents.former_defaults import FORMER_DEFAULTS
 from neural_voql.errors import UsageError
 
 if TYPE_CHECKING:
     from neural_voql.spaces import ObservationSpec
 
-_FORMER_DEFAULTS: dict[str, tuple[Any, ...]] = {
-    "trunk": ("mlp",),
-    "discount": (0.99,),
-    "dither": (0.05,),
-    "trace": (0.85, 0.9, 0.95),
-    "bins": (5,),
-    "updates": (10,),
-    "batch_size": (64,),
-    "learning_rate": (3e-3, 4e-3, 6e-3),
-    "weight_decay": (0.05, 0.03, 0.01),
-}
 _ALWAYS_LISTED = {"agent", "seed", "network", "trunk", "bonus", "weighted", "capacity", "memories", "warmup"}
 
 
@@ -34,7 +24,7 @@ def upgraded(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         return values
     stepwise = values["agent"] in ("f-lsvi", "lsvi-ucb") or bool(values.get("horizon"))
     for name in ("dither", "discount", "trace") if stepwise else ("dither",):
-        if values.get(name) in _FORMER_DEFAULTS[name]:
+        if values.get(name) in FORMER_DEFAULTS[name]:
             values[name] = "auto"
     network, trunk = values["network"], values["trunk"]
     if network not in ("mcnn", "transformer") and trunk == "mlp":
@@ -53,8 +43,8 @@ def as_begun(given: Mapping[str, Any], stored: Mapping[str, Any], folder: Path) 
     if agent is None or agent.get("seed_bits", 32) != 32:  # Only a run from before format 5 has those.
         return dict(given)
     values = dict(given)
-    for name in _FORMER_DEFAULTS.keys() & stored.keys():
-        former = _FORMER_DEFAULTS[name]
+    for name in FORMER_DEFAULTS.keys() & stored.keys():
+        former = FORMER_DEFAULTS[name]
         if name not in given and stored[name] in former:
             values[name] = stored[name]
         elif name in ("trunk", "dither") and given.get(name) in former and stored[name] == "auto":

@@ -1,7 +1,6 @@
 """Flags, built from the settings' own declarations."""
 
 import argparse
-import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import Field, fields
@@ -18,7 +17,6 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         self.flags: list[str] = []
         super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # Older Pythons take -1e3 for a flag.
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See {self.prog} --help.")

@@ -24,10 +24,6 @@ if sys.platform == "win32":
     _SHIELDED = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def thread_limits(job: Job) -> dict[str, str]:
     return dict.fromkeys(_THREAD_LIMITS, str(run_settings(job.values).threads))
 

@@ -1,5 +1,6 @@
 """`sweep`: environments × settings × seeds."""
 
+import os
 import time
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -9,7 +10,7 @@ from typing import Any
 
 from neural_voql.errors import UsageError
 from neural_voql.experiments.sweeps.jobs import Job, plan
-from neural_voql.experiments.sweeps.local import cores, interleaved, working
+from neural_voql.experiments.sweeps.local import interleaved, working
 from neural_voql.experiments.sweeps.settings import SweepSettings
 from neural_voql.experiments.sweeps.slurm import Cluster
 from neural_voql.runs.config import run_settings
@@ -63,7 +64,7 @@ def outcome(jobs: list[Job]) -> Sweep:
 
 
 def width(wanted: int, values: dict[str, Any]) -> int:
-    return wanted or max(cores() // run_settings(values).threads, 1)
+    return wanted or max((os.process_cpu_count() or 1) // run_settings(values).threads, 1)
 
 
 def locally(jobs: list[Job], wanted: int) -> Generator[list[Job], None, None]:

@@ -19,12 +19,13 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from neural_voql.errors import UsageError
-from neural_voql.runs.environments import Recipe, make_env
+from neural_voql.runs.environments import make_env
 from neural_voql.runs.episodes import Episode
 from neural_voql.runs.files import replace_file
 from neural_voql.runs.lanes import OneLane
 from neural_voql.runs.loop import Loop
 from neural_voql.runs.plays import Play
+from neural_voql.runs.recipe import Recipe
 from neural_voql.runs.settings import RunSettings
 from neural_voql.spaces import Encoder, Env
 from neural_voql.spaces.actions import from_row

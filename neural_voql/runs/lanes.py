@@ -10,8 +10,9 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from neural_voql.agents.protocol import Policy
 from neural_voql.errors import UsageError
-from neural_voql.runs.adapters import Checked, info_of, lossless
+from neural_voql.runs.adapters import Checked, lossless
 from neural_voql.runs.episodes import Outcome, Seen, clock
+from neural_voql.runs.vector_infos import info_of
 from neural_voql.runs.workers import Workers
 from neural_voql.spaces import Env
 from neural_voql.spaces.masks import METHOD, has_mask_method

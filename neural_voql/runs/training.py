@@ -18,7 +18,7 @@ from neural_voql.agents.protocol import Agent
 from neural_voql.errors import UsageError, unknown
 from neural_voql.runs import announcements
 from neural_voql.runs.config import Config
-from neural_voql.runs.environments import Recipe, make_env
+from neural_voql.runs.environments import make_env
 from neural_voql.runs.episodes import Episode
 from neural_voql.runs.evaluator import Evaluator
 from neural_voql.runs.folder import RunFolder
@@ -29,6 +29,7 @@ from neural_voql.runs.loop import Loop
 from neural_voql.runs.metrics import Metrics
 from neural_voql.runs.moments import Callback, moments, shown_in
 from neural_voql.runs.progress import progress_bar
+from neural_voql.runs.recipe import Recipe
 from neural_voql.runs.recorder import Recorder, recording
 from neural_voql.runs.settings import WATCHING, RunSettings, require_work
 from neural_voql.spaces import Env

@@ -1,4 +1,4 @@
-"""Checks what an environment returns, and flattens observations."""
+"""Checks observations, and flattens them."""
 
 import math
 import re
@@ -6,12 +6,10 @@ import zlib
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from torch import Tensor
 
 from neural_voql.errors import UsageError
 from neural_voql.spaces.limits import OBSERVATION_VALUES, require_within
@@ -137,19 +135,3 @@ def _buckets(text: Any) -> list[int]:
     words = re.findall(r"\w+", text)
     pieces = (*words, *map(" ".join, pairwise(words)), f"<{text}>")
     return [zlib.crc32(piece.encode(errors="replace")) % _TEXT_BUCKETS for piece in pieces]
-
-
-def checked_reward(reward: Any, when: str) -> float:
-    """A reward as a float, from a number, or from an array or a tensor of one element."""
-    try:
-        value = float((as_array(reward) if isinstance(reward, Tensor) else np.asarray(reward)).item())
-    except (ValueError, TypeError):
-        value = math.nan
-    if not math.isfinite(value):
-        raise UsageError(f"The reward {when} is {reward!r}; it must be one finite number.")
-    return value
-
-
-def reported(info: Any, key: str, otherwise: float | None = None) -> float | None:
-    """A number that an environment may put in its `info`."""
-    return float(info[key]) if isinstance(info, dict) and isinstance(info.get(key), Real) else otherwise

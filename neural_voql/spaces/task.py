@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
@@ -12,6 +11,7 @@ from gymnasium.vector import VectorEnv
 from neural_voql.errors import UsageError
 from neural_voql.spaces.goals import Goals
 from neural_voql.spaces.parts import is_text, leaves
+from neural_voql.spaces.serialising import space_from_json, space_to_json
 
 Env = gym.Env | VectorEnv
 _FIXED_SIZE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -74,7 +74,7 @@ class Task:
         other = Task.of(env)
         for name, bounds in (("observation_space", False), ("action_space", True)):
             ours, theirs = getattr(self, name), getattr(other, name)
-            if _describe(ours, bounds) != _describe(theirs, bounds):
+            if space_to_json(ours, bounds) != space_to_json(theirs, bounds):
                 raise UsageError(f"The agent was built for the {name} {ours}, but this environment has {theirs}.")
 
     def __post_init__(self) -> None:
@@ -87,57 +87,13 @@ class Task:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "observation_space": _describe(self.observation_space),
-            "action_space": _describe(self.action_space),
+            "observation_space": space_to_json(self.observation_space),
+            "action_space": space_to_json(self.action_space),
             "time_limit": self.time_limit,
         }
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> "Task":
-        return Task(_build(data["observation_space"]), _build(data["action_space"]), data["time_limit"])
-
-
-def _describe(space: gym.Space[Any], bounds: bool = True) -> dict[str, Any]:
-    dtype = {"dtype": str(space.dtype)} if bounds else {}
-    match space:
-        case spaces.Box():
-            limits = {"low": _compact(space.low), "high": _compact(space.high), **dtype}
-            return {"kind": "Box", "shape": list(space.shape), **(limits if bounds else {})}
-        case spaces.Discrete():
-            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
-        case spaces.MultiDiscrete():
-            return {"kind": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist(), **dtype}
-        case spaces.MultiBinary():
-            return {"kind": "MultiBinary", "n": np.asarray(space.n).tolist()}
-        case spaces.Tuple() | spaces.OneOf():
-            kind = "Tuple" if isinstance(space, spaces.Tuple) else "OneOf"
-            return {"kind": kind, "parts": [_describe(part, bounds) for part in space.spaces]}
-        case spaces.Dict():
-            return {"kind": "Dict", "parts": [[key, _describe(part, bounds)] for key, part in space.spaces.items()]}
-    return {"kind": "Text"}
-
-
-def _compact(bound: np.ndarray) -> Any:
-    """One number, if that is all there is to say: an image has many thousands of bounds."""
-    return bound.flat[0].item() if bound.size and (bound == bound.flat[0]).all() else bound.tolist()
-
-
-def _build(data: dict[str, Any]) -> gym.Space[Any]:
-    match data["kind"]:
-        case "Box":
-            low, high = (np.full(data["shape"], data[end], data["dtype"]) for end in ("low", "high"))
-            return spaces.Box(low, high, tuple(data["shape"]), data["dtype"])
-        case "Discrete":
-            return spaces.Discrete(data["n"], start=data["start"])
-        case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["nvec"], data.get("dtype", np.int64), start=data["start"])
-        case "MultiBinary":
-            return spaces.MultiBinary(data["n"])
-        case "Tuple":
-            return spaces.Tuple([_build(part) for part in data["parts"]])
-        case "OneOf":
-            return spaces.OneOf([_build(part) for part in data["parts"]])
-        case "Text":
-            return spaces.Text(2**16)
-        case _:
-            return spaces.Dict([(key, _build(part)) for key, part in data["parts"]])
+        return Task(
+            space_from_json(data["observation_space"]), space_from_json(data["action_space"]), data["time_limit"]
+        )

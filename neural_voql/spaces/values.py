@@ -1,11 +1,14 @@
-"""Turns what environments return in place of arrays into arrays."""
+"""Turns whatever environments return in place of arrays and numbers into those."""
 
 import math
 from datetime import UTC, date, datetime, time
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from torch import Tensor
+
+from neural_voql.errors import UsageError
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -35,3 +38,19 @@ def _number(item: Any, index: int) -> float:
         return math.nan if item is None else float(item)
     except (TypeError, ValueError) as error:
         raise ValueError(f"holds {item!r} at index {index}, which is not a number") from error
+
+
+def checked_reward(reward: Any, when: str) -> float:
+    """A reward as a float, from a number, or from an array or a tensor of one element."""
+    try:
+        value = float((as_array(reward) if isinstance(reward, Tensor) else np.asarray(reward)).item())
+    except (ValueError, TypeError):
+        value = math.nan
+    if not math.isfinite(value):
+        raise UsageError(f"The reward {when} is {reward!r}; it must be one finite number.")
+    return value
+
+
+def reported(info: Any, key: str, otherwise: float | None = None) -> float | None:
+    """A number that an environment may put in its `info`."""
+    return float(info[key]) if isinstance(info, dict) and isinstance(info.get(key), Real) else otherwise

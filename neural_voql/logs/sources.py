@@ -75,7 +75,7 @@ def _split(given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     arrays = {name: np.atleast_1d(given[name]) for name in (*_D4RL, "timeouts", "next_observations") if name in given}
     seen, after = arrays["observations"], arrays.get("next_observations")
     for name, array in arrays.items():
-        if len(array) != len(seen) or (array is after and array.shape != seen.shape):
+        if len(array) != len(seen) or (name == "next_observations" and array.shape != seen.shape):
             raise UsageError(f"The array {name} has the shape {array.shape}, but observations has {seen.shape}.")
     if not len(seen):
         return

@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from optional import needs_modules
 from simulators import Device, Shared, Walk
 from toys import PROGRAM, QUICK, same_state
 
@@ -80,7 +81,10 @@ class Drifting(Walk):
         return np.float32([self.time, self.episodes])
 
 
-@pytest.mark.parametrize("make", [Drifting, lambda: gym.make("LunarLander-v3", max_episode_steps=12)])
+@pytest.mark.parametrize(
+    "make",
+    [Drifting, pytest.param(lambda: gym.make("LunarLander-v3", max_episode_steps=12), marks=needs_modules("Box2D"))],
+)
 def test_evaluating_does_not_change_what_is_learned(make):
     unwatched = nv.VOQL(make(), **QUICK)
     nv.train(unwatched, make(), 100)
@@ -143,7 +147,10 @@ def test_the_commands_refuse_an_unchanged_stand_in(change, cause, capsys):
     assert main(["eval", "run"]) == 0
 
 
-@pytest.mark.parametrize("name", ["CartPole-v1", "Taxi-v4", "Walk-v0", "Shared-v0", "LunarLander-v3"])
+@pytest.mark.parametrize(
+    "name",
+    ["CartPole-v1", "Taxi-v4", "Walk-v0", "Shared-v0", pytest.param("LunarLander-v3", marks=needs_modules("Box2D"))],
+)
 def test_an_environment_that_was_only_used_comes_back(name):
     env = gym.make(name)
     nv.evaluate(nv.VOQL(env), env, 2)

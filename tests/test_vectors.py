@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
+from optional import needs_modules
 from toys import FLAGS, PROGRAM, QUICK, Sign, Tiller, agents, quick, same_run, same_state
 
 import neural_voql as nv
@@ -135,7 +136,7 @@ def test_a_vector_from_make_vec_is_recorded_and_evaluated(here, mode):
     "line",
     [
         "Taxi-v4 --env-arg max_episode_steps=17 --warmup 32",
-        "LunarLander-v3 --warmup 32 --history 2 --no-asynchronous",
+        pytest.param("LunarLander-v3 --warmup 32 --history 2 --no-asynchronous", marks=needs_modules("Box2D")),
         "Pendulum-v1 --warmup 32 --no-asynchronous",
         "neural_voql/HuntingGame-v0 --agent psrl --effort 0.05 --env-arg state_growth=linear",
     ],

@@ -18,7 +18,7 @@ from neural_voql.state import Stateful
 
 COUNTED_OUTCOMES = 2**15
 _REPEATED_SHARE = 0.25
-_RECENCY = 2.5  # A segment lies in the oldest share p of the buffer with the chance p to this power.
+_RECENCY = 1.8
 _LEAST_FRAMES = 256
 _CHUNK_VALUES = 2**22
 _PIECES = 32
@@ -67,6 +67,7 @@ class ReplayBuffer(Stateful):
         )
         self.counts = TransitionCounts(COUNTED_OUTCOMES, action)
         self.counts.open = not action_spec.continuous_dims
+        self.recency = 1 + _RECENCY * (1 - 1 / max(action_spec.continuous_dims, 1))
         self.scaler, self.given = Scaler(obs_spec), Given()
         self.as_replayed: Callable[[np.ndarray], np.ndarray] = np.asarray
         """Makes a sample of stored inputs like those of batches, for whoever alters these."""
@@ -197,12 +198,16 @@ class ReplayBuffer(Stateful):
         return numbers, self.rows["here"][numbers % self.capacity], self.rows["action"][numbers % self.capacity]
 
     def segments(self, rng: np.random.Generator, length: int, count: int, newest: int) -> Segments:
-        """Segments that cover the `newest` transitions, and otherwise lie anywhere, recent ones more often."""
+        """Segments that cover the `newest` transitions, and otherwise lie anywhere.
+
+        One lies in the oldest share p of the buffer with the chance p ** `recency`. The more continuous dimensions an
+        action has, the less old steps say about today's policy. With few, they are what rules out its rivals.
+        """
         stored, gaps, fresh = len(self.rows), self.rows["gap"], min(-(-newest // length), count // 2)
         if self.given.spans:
             ends = self.given.draw(rng, self.added - stored, self.added, count) + length // 2
         else:
-            ends = self.added - stored + (stored * rng.power(_RECENCY, count)).astype(np.int64) + length // 2
+            ends = self.added - stored + (stored * rng.power(self.recency, count)).astype(np.int64) + length // 2
         ends[:fresh] = self.added - 1 - length * np.arange(fresh) - rng.integers(self.delay + 1)
         rows = np.full((length, count), ends % stored)
         for t in range(length - 1, 0, -1):

@@ -76,7 +76,9 @@ def _register_dm_control(name: str) -> None:
         try:
             importlib.import_module("shimmy.dm_control_compatibility")
         except ImportError as error:
-            raise missing_extra(name, "dm-control", "shimmy[dm-control]") from error
+            raise UsageError(
+                f"{name} needs the dm-control extra, and then: pip install --no-deps dm-control ({error})"
+            ) from error
 
 
 @dataclass(frozen=True)

@@ -195,6 +195,14 @@ def test_what_is_no_data_is_refused(here):
         agent.add_episodes(nv.VOQL(gym.make("Acrobot-v1")))
 
 
+def test_a_run_folder_is_opened_as_data(here):
+    env = gym.make("CartPole-v1")
+    nv.train(nv.VOQL(env), env, 30, "run", eval_episodes=0)
+    agent = nv.VOQL(env)
+    agent.add_episodes("run")
+    assert agent.given_steps == 30
+
+
 def test_d4rl_arrays_are_cut_into_episodes():
     task, seen = Task(spaces.Box(0, 99, (1,)), spaces.Discrete(2)), np.arange(6.0)[:, None]
     arrays = {"observations": seen, "actions": [0] * 6, "rewards": seen[:, 0]}

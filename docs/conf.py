@@ -18,7 +18,6 @@ extensions = [
 root_doc = "contents"  # It holds the navigation, so that the home page stays plain Markdown.
 myst_heading_anchors = 3
 default_role = "code"
-smartquotes = False  # It would turn a flag's two hyphens into a dash.
 
 autoclass_content = "both"
 autodoc_member_order = "bysource"

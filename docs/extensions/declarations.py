@@ -2,6 +2,7 @@
 
 import math
 import pkgutil
+import re
 from dataclasses import MISSING, Field, fields
 from typing import Any
 
@@ -21,7 +22,7 @@ class SettingsTable(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         kind, *bases = map(pkgutil.resolve_name, self.arguments)
         inherited = {(spec.name, spec.default) for base in bases for spec in fields(base)}
-        helps = kind.helps()
+        helps = {name: re.sub(r"--[\w-]+", r"`\g<0>`", text) for name, text in kind.helps().items()}
         rows = [
             f"| `{spec.name}` | {_default(spec)} | {_range(spec)} | {helps[spec.name]} |"
             for spec in fields(kind)
@@ -53,7 +54,7 @@ def _range(spec: Field[Any]) -> str:
     low, high, exclusive = (spec.metadata[key] for key in ("low", "high", "exclusive"))
     opens = "(" if exclusive == "low" or math.isinf(low) else "["
     closes = ")" if exclusive == "high" or math.isinf(high) else "]"
-    return f"{opens}{low:g},&nbsp;{high:g}{closes}".replace("inf", "∞")
+    return f"{opens}{low:.10g},&nbsp;{high:.10g}{closes}".replace("inf", "∞")
 
 
 def setup(app: Sphinx) -> dict[str, bool]:

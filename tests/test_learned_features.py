@@ -163,3 +163,12 @@ def test_the_general_route_through_a_network_has_the_closed_form_as_its_limit():
     )
     assert_close(stiff, closed, atol=0, rtol=0.01)
     assert (supple > 1.03 * closed).all()  # A trunk that may move is a larger class.
+
+
+def test_a_scaler_with_slack_moves_no_further_than_it_must():
+    scaler, raw = Scaler(ObservationSpec(1)), np.array([[-1.0], [1.0]])
+    scaler.fit(raw)
+    scaler.fit(1.2 * raw + 0.3, slack=0.5)
+    assert (scaler.mean, scaler.gain) == (0, 1)
+    scaler.fit(4 * raw + 10, slack=0.5)
+    assert [*scaler.mean, *scaler.gain] == pytest.approx([10 - 0.5 * 4, np.exp(0.5) / 4])

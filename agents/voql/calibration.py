@@ -15,6 +15,7 @@ _REWARD_FLOOR, _FLAT_IMPORTANCE = 0.6, 0.3
 _RELIEF = 2.0  # Values count as flat while their spread is below this many units.
 _RELIEF_OF_REWARDS = 0.4  # Or while that of each state's best reward is.
 _RISK, _DOUBTED_ROWS = 0.1, 10_000
+_SLACK = 0.5
 
 
 class Calibration(Stateful):
@@ -91,7 +92,7 @@ class Calibration(Stateful):
 
     def measure(self, replay: ReplayBuffer) -> None:
         rows = replay.rows
-        replay.restandardise()
+        replay.restandardise(_SLACK if self.rewards.rows else 0)
         self.horizon.measure(replay)
         self.rewards.measure(rows["reward"], ~rows["continues"], self.horizon.longest, replay.added)
 

@@ -62,8 +62,8 @@ class RecurrentReplay(ReplayBuffer):
     def inputs(self, rows: np.ndarray) -> Points:
         return super().inputs(rows).with_summaries(self.summaries(rows))
 
-    def restandardise(self) -> None:
-        super().restandardise()
+    def restandardise(self, slack: float = 0.0) -> None:
+        super().restandardise(slack)
         rows, plain = self.rows_since(0), self.encoder.plain
         if len(plain):
             sample = self.in_chunks(rows[:: len(rows) // _SAMPLED + 1])

@@ -179,8 +179,8 @@ class ReplayBuffer(Stateful):
         """Whether so many transitions are exact repeats that the task is best treated as finite."""
         return self.counts.open and len(self.counts.outcomes) <= (1 - _REPEATED_SHARE) * self.added
 
-    def restandardise(self) -> None:
-        self.scaler.fit(self.as_replayed(self.observations.sample()))
+    def restandardise(self, slack: float = 0.0) -> None:
+        self.scaler.fit(self.as_replayed(self.observations.sample()), slack)
 
     def rows_since(self, step: int) -> np.ndarray:
         return np.arange(max(step, self.added - self.capacity), self.added) % self.capacity

@@ -55,8 +55,12 @@ class Scaler(Stateful):
         super().load_state_dict(state)
         self._cast = {}
 
-    def fit(self, observations: np.ndarray) -> None:
-        """From inputs of the shape (n, size). Whole frames share the newest one's scale, so they can be compared."""
+    def fit(self, observations: np.ndarray, slack: float = 0.0) -> None:
+        """From inputs of the shape (n, size). Whole frames share the newest one's scale, so they can be compared.
+
+        Any change shifts all that a network has learned. So a mean may stay `slack` spreads from its true value, and a
+        gain the factor exp(`slack`).
+        """
         self._former = self.mean, self.gain
         copies = 1 if self.obs_spec.differences else self.obs_spec.history
         observations = observations[:, : observations.shape[1] // copies]
@@ -75,7 +79,8 @@ class Scaler(Stateful):
             spread[~varies] = spread[varies].max()
             # Bring the mean square to 1, however many features are rare or constant.
             spread *= np.sqrt(np.mean(np.square(std / spread)))
-            self.gain = 1 / spread
+            self.gain = self.gain.clip(np.exp(-slack) / spread, np.exp(slack) / spread)
+            mean = self.mean.clip(mean - slack * spread, mean + slack * spread)
         self.mean, self._cast = mean, {}
 
     def _terms(self, kind: type) -> list[Any]:

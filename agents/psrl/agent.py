@@ -9,16 +9,18 @@ from neural_voql.agents.base import BaseAgent, Decide, OpenEpisode, TrajectorySa
 from neural_voql.agents.description import Parts
 from neural_voql.agents.psrl.continuous import ContinuousWorld
 from neural_voql.agents.psrl.finite import FiniteWorld
-from neural_voql.agents.psrl.schedule import discount_for, pace, refit_is_due
+from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
 from neural_voql.agents.psrl.settings import PSRLSettings
+from neural_voql.agents.voql.module.policy import PolicyModule
 from neural_voql.bonuses import NoBonus
-from neural_voql.devices import to_numpy, working_on
+from neural_voql.devices import HOST, to_numpy, working_on
 from neural_voql.errors import UsageError
 from neural_voql.networks import mlp
 from neural_voql.replay import ReplayBuffer
 from neural_voql.settings import keywords_of
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task
 from neural_voql.spaces.limits import PLANNED_CHOICES, require_within
+from neural_voql.state import State
 
 _REPEAT = 0.7  # The chance that a random action of the warm-up is taken again.
 _UPDATES, _STAGE = 15, 500  # A fit's gradient steps over the root of its rows, and the most in one refit.
@@ -39,7 +41,17 @@ class PSRL(BaseAgent[PSRLEpisode]):
     """Posterior sampling: model-based, for tasks whose steps are expensive. The keywords are `PSRLSettings`' fields."""
 
     name: ClassVar[str] = "psrl"
-    saved = (*BaseAgent.saved, "replay", "continuous", "finite", "is_finite", "fitted_at", "must_draw", "draws")
+    saved = (
+        *BaseAgent.saved,
+        "replay",
+        "continuous",
+        "finite",
+        "is_finite",
+        "fitted_at",
+        "must_draw",
+        "draws",
+        "longest",
+    )
     Episode = PSRLEpisode
     settings: PSRLSettings
 
@@ -48,16 +60,22 @@ class PSRL(BaseAgent[PSRLEpisode]):
         """An untrained agent for the spaces and the time limit of `env`: a Gymnasium environment, or a vector."""
         self.settings = chosen = PSRLSettings.from_mapping(settings)
         super().__init__(env, chosen, bins=0, recalls=True)  # An action may show in the observations only later.
-        action_spec, mend = self.preprocessor.action_spec, "PSRL tries each one at every step, so use VOQL."
+        action_spec, mend = self.preprocessor.action_spec, "Each is an input of PSRL's model, so use VOQL."
         require_within(action_spec.width, PLANNED_CHOICES, "The action space", "choices in all", mend)
-        self.discount = chosen.discount or discount_for(self.task.time_limit)
+        discount, self.longest = chosen.discount or discount_for(self.task.time_limit, terminates=False), 0
+        """The longest episode that was truncated. It stands in for a time limit that the task does not state."""
         self.replay = ReplayBuffer(self.preprocessor.obs_spec, action_spec, chosen.capacity, chosen.storage)
         with working_on(self.device):
-            self.continuous = ContinuousWorld(self.preprocessor, self.replay, chosen, self.discount, self.rng)
+            self.continuous = ContinuousWorld(self.preprocessor, self.replay, chosen, discount, self.rng)
         explores = not isinstance(self.continuous.posterior.bonus, NoBonus)
-        self.finite = FiniteWorld(action_spec, self.replay, chosen.prize, self.discount, explores, self.rng.spawn(1)[0])
+        self.finite = FiniteWorld(action_spec, self.replay, chosen.prize, discount, explores, self.rng.spawn(1)[0])
         self.is_finite, self.must_draw, self.fitted_at, self.draws = False, False, 0, 0
         self._returns: dict[str, float] = {}
+
+    @property
+    def discount(self) -> float:
+        limit = self.task.time_limit or self.longest
+        return self.settings.discount or discount_for(limit, self.continuous.terminations > 0)
 
     @property
     def world(self) -> ContinuousWorld | FiniteWorld:
@@ -67,6 +85,14 @@ class PSRL(BaseAgent[PSRLEpisode]):
         """The current value of each curve, by its TensorBoard tag."""
         return self.world.curves | self._returns | {"posterior/draws": self.draws}
 
+    def module(self) -> PolicyModule:
+        """What `policy()` does now, as a frozen torch module on the CPU, from a batch of observations to actions."""
+        agent = self.on_host()
+        with working_on(HOST):
+            module = PolicyModule(agent.preprocessor, None, needs_mask=bool(self.mask_source))
+            agent.world.fill(module)
+        return module.eval()
+
     def replay_buffer(self) -> ReplayBuffer:
         return self.replay
 
@@ -74,19 +100,25 @@ class PSRL(BaseAgent[PSRLEpisode]):
         """Usual refits, each as after enough new steps to earn its share of the updates, and each with its draw."""
         replay, effort = self.replay, self.settings.effort
         total = updates or effort * _UPDATES * math.sqrt(len(replay.rows))
-        steps = math.ceil(total / (2 * effort * pace(replay.added)))
+        steps = math.ceil(total / (2 * self.continuous.work(1)))
         stages = math.ceil(steps / min(_STAGE, len(replay.rows)))
         for _ in range(stages):
             self._refit(math.ceil(steps / stages))
             if self.is_finite:
                 break
-            self._draw(EncodedObservation(to_numpy(replay.observations.stacks(replay.rows["here"][:1]))[0]))
+            self.continuous.earn(math.ceil(steps / stages))
+            self.draw_from_store()
+
+    def draw_from_store(self) -> None:
+        """Draw and solve a model with no episode open, as if the agent stood at its first stored observation."""
+        self._draw(EncodedObservation(to_numpy(self.replay.observations.stacks(self.replay.rows["here"][:1]))[0]))
 
     def _parts(self) -> Parts:
         spec = self.preprocessor.action_spec
         enumerable = len(spec.sizes) == 1 and not spec.continuous_dims
         pairs = len(self.replay.counts.pairs) * self.is_finite if enumerable else None
-        return Parts(self._network(), mlp, self.settings.bonus, "enumeration" if enumerable else "by dimension", pairs)
+        maximiser = "actor" if spec.continuous_dims else "enumeration"
+        return Parts(self._network(), mlp, self.settings.bonus, maximiser, pairs)
 
     def _inferable(self) -> dict[str, float]:
         return {"discount": self.discount}
@@ -96,6 +128,13 @@ class PSRL(BaseAgent[PSRLEpisode]):
         moves = np.array([self.preprocessor.action_spec.vector(action) for action in actions])
         steps = numbers + 1 - self.replay.given.up_to(numbers)
         return TrajectorySample(steps, self.replay.points(slots).raw, moves, self.world.widths(slots, actions))
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._share_discount()
+
+    def _share_discount(self) -> None:
+        self.finite.discount = self.continuous.solver.discount = self.continuous.shaping.discount = self.discount
 
     def require_lanes(self, count: int) -> None:
         if count > 1 and not self.settings.redraw:
@@ -133,6 +172,9 @@ class PSRL(BaseAgent[PSRLEpisode]):
     ) -> None:
         slot, gap = self.replay.slot(after), episode.link(self.replay.added)
         self.replay.add(episode.here, episode.action, reward, slot, terminated, gap)
+        if ended and not terminated:
+            self.longest = max(self.longest, episode.length)
+            self._share_discount()
         episode.earned += self.discount ** (episode.length - 1) * reward
         if ended and episode.predicted is not None:
             rest = 0 if terminated else self.discount**episode.length * self.world.value(after, slot)
@@ -143,6 +185,8 @@ class PSRL(BaseAgent[PSRLEpisode]):
             self._refit_if_due(ended)
         if self.is_finite:
             self._best = None
+        else:
+            self.continuous.earn(1)
 
     def _greedy_policy(self) -> Decide:
         return self.world.mean_policy()
@@ -159,6 +203,7 @@ class PSRL(BaseAgent[PSRLEpisode]):
         tabulable = len(self.preprocessor.action_spec.sizes) == 1 and replay.counts.open
         self.is_finite = tabulable and (self.preprocessor.countable or replay.repeats)
         self.world.refit(newest)
+        self._share_discount()
         self.fitted_at, self.must_draw, self._best = replay.added, True, None
 
     def _draw(self, encoded: EncodedObservation) -> None:

@@ -14,8 +14,6 @@ REWARD, FINAL_REWARD = -2, -1
 """The *targets* are the change in each value of the state, the reward of a step that goes on, and that of one that
 terminates. The oracle has an output for each, then one for the noise of each, and last the termination score."""
 
-_NOISY = 0.05  # Of a standard deviation of the state, in one step.
-
 
 @dataclass
 class Facts(Stateful):
@@ -68,7 +66,7 @@ class Dynamics:
         folds: bool,
     ) -> None:
         self.facts, self.network, self.featurise, self.errors = facts, network, featurise, errors
-        self.cautious, self.folds, self.noisy = cautious, folds, facts.noise > _NOISY
+        self.cautious, self.folds = cautious, folds
         self.slope, self.constant = facts.trend[:-1], facts.trend[-1]
         self.state_range, self.reward_range = facts.state_range.unbind(), facts.reward_range.unbind()
 

@@ -6,6 +6,7 @@ from torch import Tensor
 
 _DEAD_ZONE = 0.9
 _LARGEST_CORRECTION = 4.0
+_LEAST_IMPORTANCE, _DECAY, _MOST_DECAY = 0.02, 0.01, 0.5
 
 
 def termination_target(score: Tensor, terminated: Tensor) -> Tensor:
@@ -30,6 +31,19 @@ def variance_correction(squares: Tensor, variances: Tensor, counted: Tensor) -> 
     """
     ratios = (squares / variances * counted).sum(0) / counted.sum(0).clamp(min=1)
     return ratios.clamp(max=_LARGEST_CORRECTION)
+
+
+def importance(unexplained: Tensor) -> Tensor:
+    """How hard each value of the state pulls on the features, from the share of it that is `unexplained` on new steps.
+
+    Fitting one that is only noise would fill the features with what tells the stored steps apart.
+    """
+    return (1 - unexplained).square().clamp(min=_LEAST_IMPORTANCE)
+
+
+def added_decay(unexplained: Tensor) -> float:
+    """The weight decay that noise in the state calls for: each value drawn anew is a means of memorising rewards."""
+    return min(_DECAY * float(unexplained.square().sum()), _MOST_DECAY)
 
 
 def evidence(prior: Tensor, variance: Tensor) -> Tensor:

@@ -5,6 +5,8 @@ import torch
 
 from neural_voql.agents.base import Decide
 from neural_voql.agents.psrl.equations import concentration, typical_reward
+from neural_voql.agents.psrl.policy import add_table
+from neural_voql.agents.voql.module.policy import PolicyModule
 from neural_voql.planning import FiniteModel, value_iteration
 from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import ActionSpec, EncodedObservation
@@ -63,17 +65,26 @@ class FiniteWorld(Stateful):
 
     def mean_policy(self) -> Decide:
         action_spec, find = self.action_spec, self.replay.observations.finder()
-        counts = _Counts(self.replay, action_spec.columns)
-        # An untried action is the last resort.
-        worst = min(counts.means.min(initial=0), 0) / (1 - self.discount) - counts.unit
-        q = value_iteration(counts.model(counts.shares, counts.means, np.full(counts.shape, worst)), self.discount)
-        usual = np.bincount(q.argmax(1), minlength=action_spec.columns)
+        q, usual = self._solved_mean()
 
         def decide(encoded: EncodedObservation, notes: object) -> list[float]:
             slot = find(encoded)
             return action_spec.best(usual if slot is None else q[slot], forbidden=encoded.forbidden)
 
         return decide
+
+    def fill(self, module: PolicyModule) -> None:
+        """Make a blank `module` do what the `mean_policy` does."""
+        q, usual = self._solved_mean()
+        add_table(module, self.replay, q.argmax(1), usual)
+
+    def _solved_mean(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean model's values (states, actions), and at how many states each action is the best."""
+        counts = _Counts(self.replay, self.action_spec.columns)
+        # An untried action is the last resort.
+        worst = min(counts.means.min(initial=0), 0) / (1 - self.discount) - counts.unit
+        q = value_iteration(counts.model(counts.shares, counts.means, np.full(counts.shape, worst)), self.discount)
+        return q, np.bincount(q.argmax(1), minlength=self.action_spec.columns)
 
     def _drawn(self, counts: "_Counts") -> FiniteModel:
         rng, pairs = self.rng, len(counts.visits)

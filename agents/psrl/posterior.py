@@ -17,7 +17,7 @@ from neural_voql.classes import Shape, make_oracle, trunk_factory
 from neural_voql.devices import to_device, to_numpy
 from neural_voql.errors import UsageError
 from neural_voql.networks import grids_read_by, linear, mlp, reads_by_name, smooth_mlp
-from neural_voql.regression import Regression, Training
+from neural_voql.regression import Embedding, Regression, Training
 from neural_voql.regression.noise import noise_level
 from neural_voql.regression.ridge import ridge
 from neural_voql.spaces import ObservationSpec, Points
@@ -31,7 +31,19 @@ _STATE_PRIOR, _TERMINATION_PRIOR, _TERMINATION_EVIDENCE, _MOST_EVIDENCE = 0.5, 1
 _FINAL_IMPORTANCE, _NOISE_IMPORTANCE = 0.3, 3e-3  # Noise can never be fitted away, so it must not steer the features.
 _MARGIN = 0.75  # Imagined states stay within this share of the data's extent beyond it.
 _CAUTION_DRAWS = 16
+_TEST_RATE = 0.5  # The share of the newest rows in the moving average of the errors on new ones.
 _CHUNK = 1024
+_STATES_SAY = 4.0  # The most that all the values of the state pull on the features, beside 1 for the reward.
+
+
+class _OfStates(Embedding):
+    """An `embedding` for states and moves, which `expand` turns into the inputs of its network."""
+
+    def __init__(self, embedding: Embedding, expand: Callable[[Tensor], Tensor]) -> None:
+        self.embedding, self.expand, self.size = embedding, expand, embedding.size
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.embedding(self.expand(x))
 
 
 class Posterior(Stateful):
@@ -40,7 +52,7 @@ class Posterior(Stateful):
     With `network="linear"` the trend is the whole mean and the error is linear too: Bayesian linear regression.
     """
 
-    saved = ("oracle", "bonus", "facts", "rng")
+    saved = ("oracle", "bonus", "facts", "unexplained", "rng")
 
     def __init__(
         self, obs_spec: ObservationSpec, code: StateCode, width: int, settings: PSRLSettings, rng: np.random.Generator
@@ -57,7 +69,7 @@ class Posterior(Stateful):
         shape = Shape(
             obs_spec.followed_by(width) if self.reads_images else ObservationSpec(inputs), 2 * self.targets + 1
         )
-        training = Training(settings.learning_rate, settings.weight_decay, settings.batch_size)
+        training = Training(settings.learning_rate, settings.weight_decay, settings.batch_size, rotates=True)
         factory = smooth_mlp if factory is mlp else factory
         self.oracle = make_oracle(settings.network, factory, settings.memories, shape, training, oracle_rng)
         self.bonus = make_bonus(settings.bonus)
@@ -68,34 +80,42 @@ class Posterior(Stateful):
                 "elliptical, sensitivity or none, or add the methods of neural_voql.bonuses.Sampler."
             )
         self.sampler = sampler
-        self.bonus.start(Layout(inputs, 1, self.targets + 1, self.exact), int(self.rng.integers(2**63)))
-        self.facts = Facts.blank(code.size, inputs)
+        embedding = _OfStates(self.oracle.embedding, lambda inputs: self._points(inputs, imagined=True).x)
+        self.bonus.start(Layout(inputs, 1, self.targets + 1, self.exact, embedding), int(self.rng.integers(2**63)))
+        self.facts, self.unexplained = Facts.blank(code.size, inputs), torch.zeros(code.size)
+        """The share of each value's variance that was not foreseen on new rows. It is 1 for one that is only noise."""
 
     def refit(self, rows: Rows, newest: int, fits: int, unit: float, bounds: Tensor) -> None:
         """`newest` rows have not been fitted before. `bounds` are the least and greatest state that there can be."""
         inputs, targets, counted = rows.inputs, rows.targets, rows.counted
-        mean = (targets * counted).sum(0) / counted.sum(0).clamp(min=1)
-        spread = (((targets - mean).square() * counted).sum(0) / counted.sum(0).clamp(min=1)).sqrt()
+        spread = rows.mean((targets - rows.mean(targets)).square()).sqrt()
         facts = self.facts = self._measured(rows, spread, unit, bounds)
 
-        levels = self._network(self.oracle.predict)(inputs)[:, self.targets : -1]
-        facts.trend = self._trend(rows, mean, self._weights(levels) * counted * facts.trend.shape[0])
-        residuals = targets - torch.addmm(facts.trend[-1], inputs, facts.trend[:-1])
+        fitted, levels, _ = self._network(self.oracle.predict)(inputs).split(self.targets, dim=1)
+        facts.trend = self._trend(rows, self._weights(levels) * counted * facts.trend.shape[0])
+        residuals = self._residuals(rows)
+        surprises = ((residuals - fitted).square() * counted)[-newest:, :REWARD].mean(0)
+        self.unexplained = self.unexplained.lerp(surprises.clamp(max=1), _TEST_RATE)
         terminations = np.flatnonzero(to_numpy(rows.terminated))
         for _ in range(fits):
             self._fit(inputs, residuals, counted, rows.terminated, self._picked(len(inputs), newest, terminations))
         self.oracle.network.require_finite()
+        self.measure_spread(rows)
 
+    def measure_spread(self, rows: Rows) -> None:
+        """Find the noise around the fit, and solve the bonus on the features that the network has now."""
+        facts, inputs, counted, residuals = self.facts, rows.inputs, rows.counted, self._residuals(rows)
+        self.oracle.refresh(self._points(inputs[:: len(inputs) // _CHUNK + 1], imagined=False))
         fitted, levels, _ = self._network(self.oracle.snapshot())(inputs).split(self.targets, dim=1)
         if not self.settings.weighted:
-            levels = ((levels * counted).sum(0) / counted.sum(0).clamp(min=1)).expand_as(levels)
+            levels = rows.mean(levels).expand_as(levels)
         facts.correction = torch.ones(self.targets)
         facts.correction = eq.variance_correction((residuals - fitted).square(), facts.variances(levels), counted)
         variances = facts.variances(levels)
         facts.noise = float(variances[:, :REWARD].amax(1).quantile(0.9).sqrt())
         evidence = self._evidence(variances) * counted * rows.stands_for[:, None]
         if self.exact:
-            facts.trend = self._trend(rows, mean, evidence)
+            facts.trend = self._trend(rows, evidence)
         self._rebuild_bonus(inputs, torch.cat([evidence, _TERMINATION_EVIDENCE * rows.stands_for[:, None]], dim=1))
 
     def draw(self, rng: np.random.Generator) -> Tensor:
@@ -106,7 +126,10 @@ class Posterior(Stateful):
         """The spread of the draws as a share of the prior's, averaged over the next state and the reward."""
         return self.bonus.width(Points.standard(inputs))[:, : self.code.size + 1, 0].mean(1)
 
-    def model(self, errors: Tensor) -> Dynamics:
+    def model(self, errors: Tensor | None = None) -> Dynamics:
+        """That of a draw's `errors`, or without any. It holds until the next refit, which changes the features."""
+        if errors is None:
+            errors = 0 * self.draw(np.random.default_rng(0))
         return self._dynamics(errors, cautious=False)
 
     def mean_model(self, rng: np.random.Generator) -> Dynamics:
@@ -118,7 +141,7 @@ class Posterior(Stateful):
         return Dynamics(self.facts, network, self.sampler.featurise, errors, cautious, folds=not self.exact)
 
     def _measured(self, rows: Rows, spread: Tensor, unit: float, bounds: Tensor) -> Facts:
-        """New facts, with the scales of these rows. A model that was made earlier keeps the old ones."""
+        """New facts, with the scales of these rows."""
         spread = torch.cat([spread[:REWARD].clamp(min=1e-4), spread[REWARD:].clamp(min=0.1 * unit)])
         reward_prior = self.settings.prize * unit
         # A task is taken to go on until it has been seen to terminate.
@@ -142,12 +165,18 @@ class Posterior(Stateful):
             _FLOOR * spread, old.correction, prior, old.trend, state_range, reward_range, oversampling, unit, stake
         )
 
+    def _residuals(self, rows: Rows) -> Tensor:
+        return rows.targets - torch.addmm(self.facts.trend[-1], rows.inputs, self.facts.trend[:-1])
+
     def _weights(self, levels: Tensor) -> Tensor:
-        """Inverse variances for the fit of the mean, at most 1, and bounded so that no row is ignored."""
+        """For the fit of the mean: inverse deviations, at most 1, and bounded so that no row is ignored.
+
+        Under inverse variances a contact or a kink, once taken for noise, is never learned (Seitzer et al., 2022).
+        """
         if not self.settings.weighted:
             return torch.ones_like(levels)
         floor = (self.facts.alpha * (_WEIGHT_FLOOR / _FLOOR)).square()
-        return (floor / (floor + self.facts.variances(levels))).clamp_(min=_LEAST_WEIGHT)
+        return (floor / (floor + self.facts.variances(levels))).sqrt_().clamp_(min=_LEAST_WEIGHT)
 
     def _evidence(self, variances: Tensor) -> Tensor:
         prior, floor = self.facts.prior[:-1], self.facts.alpha.clone()
@@ -155,8 +184,8 @@ class Posterior(Stateful):
             floor[REWARD:] = floor[REWARD:].clamp(min=eq.reward_doubt(self.facts.unit, self.settings.doubt))
         return eq.evidence(prior, variances.maximum(floor.square())).clamp_(max=_MOST_EVIDENCE)
 
-    def _trend(self, rows: Rows, mean: Tensor, weights: Tensor) -> Tensor:
-        features = LinearFeatures(rows.inputs.shape[1])
+    def _trend(self, rows: Rows, weights: Tensor) -> Tensor:
+        features, mean = LinearFeatures(rows.inputs.shape[1]), rows.mean(rows.targets)
         trend = ridge(features(rows.inputs), rows.targets - mean, weights) * features.count**-0.5
         trend[-1] += mean
         return trend
@@ -184,11 +213,14 @@ class Posterior(Stateful):
         noise = noise_level(wanted if self.exact else wanted - fitted, self.facts.alpha)
         targets = torch.cat([wanted, noise, eq.termination_target(score, terminated[rows, None])], dim=1)
         weights = torch.cat([self._weights(levels) * counted, counted, torch.ones(size, 1)], dim=1)
-        importance = [1] * (self.targets - 1) + [_FINAL_IMPORTANCE] + [_NOISE_IMPORTANCE] * self.targets + [1]
+        say = min(_STATES_SAY / self.code.size, 1)
+        others = [1, _FINAL_IMPORTANCE] + [say * _NOISE_IMPORTANCE] * self.code.size + [_NOISE_IMPORTANCE] * 2 + [1]
+        importance = torch.cat([say * eq.importance(self.unexplained), to_device(others)])
+        decay = self.settings.weight_decay + eq.added_decay(self.unexplained)
         resolution = torch.cat([self.facts.alpha, torch.full((self.targets + 1,), 0.5)])
         columns = torch.zeros(size, 1, dtype=torch.int64)
         targets = torch.where(weights > 0, targets, outputs)
-        problem = Regression(here, columns, targets, weights, outputs, to_device(importance), resolution)
+        problem = Regression(here, columns, targets, weights, outputs, importance, resolution, decay)
         self.oracle.fit(points, problem, UPDATES)
 
     def _rebuild_bonus(self, inputs: Tensor, evidence: Tensor) -> None:
@@ -196,17 +228,15 @@ class Posterior(Stateful):
         for x, weights in zip(inputs.split(_CHUNK), evidence.split(_CHUNK), strict=True):
             self.bonus.add(Points.standard(x), torch.zeros(len(x), dtype=torch.int64), weights)
 
-    def _points(self, inputs: Tensor, imagined: bool, code: StateCode | None = None) -> Points:
+    def _points(self, inputs: Tensor, imagined: bool) -> Points:
         if self.reads_images:
             size = self.code.size
-            inputs = torch.cat([(code or self.code).observations(inputs[:, :size]), inputs[:, size:]], dim=1)
+            inputs = torch.cat([self.code.observations(inputs[:, :size]), inputs[:, size:]], dim=1)
         return Points.standard(inputs, imagined)
 
     def _network(self, predict: Callable[[Points], Tensor]) -> Callable[[Tensor], Tensor]:
-        code = self.code.frozen()
-
         def network(inputs: Tensor) -> Tensor:
-            outputs = torch.cat([predict(self._points(x, True, code)) for x in inputs.split(_CHUNK)])[:, :, 0]
+            outputs = torch.cat([predict(self._points(x, imagined=True)) for x in inputs.split(_CHUNK)])[:, :, 0]
             if self.exact:
                 outputs[:, : self.targets] = 0
             return outputs

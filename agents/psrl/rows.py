@@ -29,5 +29,10 @@ class Rows:
         goes_on = ~self.terminated[:, None].expand(-1, self.states.shape[1] + 1)
         return torch.cat([goes_on, self.terminated[:, None]], dim=1).float()
 
+    def mean(self, values: Tensor) -> Tensor:
+        """Of `values` (rows, targets), over the rows that have each target."""
+        counted = self.counted
+        return (values * counted).sum(0) / counted.sum(0).clamp(min=1)
+
     def newest(self, count: int) -> "Rows":
         return Rows(*(column[-count:] for column in vars(self).values()))

@@ -17,5 +17,5 @@ class PSRLSettings(AgentSettings):
     effort: float = setting(1.0, "multiplies the computation spent on fitting and solving", high=100, exclusive="low")
     warmup: int = setting(50, "random actions before the first fit", low=1)
     batch_size: int = setting(128, "transitions in each gradient step", low=16, high=2**16)
-    learning_rate: float = setting(8e-3, "AdamW's rate", exclusive="low")
-    weight_decay: float = setting(0.05, "AdamW's decay")
+    learning_rate: float = setting(8e-3, "of the model's fit", exclusive="low")
+    weight_decay: float = setting(0.05, "of the model's fit; noise in the observations adds to it")

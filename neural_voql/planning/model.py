@@ -2,15 +2,15 @@
 
 from typing import Protocol
 
+import torch
 from torch import Tensor
+
+from neural_voql.spaces import ActionSpec
 
 _FARTHEST, _LARGEST_REWARD = 1e4, 1e15
 
 
 class Model(Protocol):
-    noisy: bool
-    """Whether the noise in its next states is large enough to bear on the choice of an action."""
-
     def __call__(self, states: Tensor, moves: Tensor, shocks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Each row's reward, next state, and chance that the episode goes on.
 
@@ -18,11 +18,15 @@ class Model(Protocol):
         """
 
 
-def guarded_step(model: Model, states: Tensor, moves: Tensor, shocks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    """One step of a model, kept finite whatever the model does."""
-    rewards, after, continues = model(states, moves, shocks)
-    return (
-        rewards.nan_to_num().clamp_(-_LARGEST_REWARD, _LARGEST_REWARD),
-        after.nan_to_num().clamp_(-_FARTHEST, _FARTHEST),
-        continues.nan_to_num().clamp_(0, 1),
-    )
+def as_moves(action_spec: ActionSpec, actions: Tensor) -> Tensor:
+    """A batch of `actions` as a model reads them: each group's choice one-hot, and then the continuous part."""
+    groups = len(action_spec.sizes)
+    if not groups:
+        return actions.float()
+    chosen = torch.zeros(len(actions), action_spec.columns).scatter_(1, actions[:, :groups].long(), 1)
+    return torch.cat([chosen, actions[:, groups:].float()], dim=1)
+
+
+def is_sound(rewards: Tensor, after: Tensor, continues: Tensor) -> Tensor:
+    """For each row of a model's step, whether it has not diverged. A NaN fails every comparison."""
+    return (rewards.abs() < _LARGEST_REWARD) & (after.abs().amax(1) < _FARTHEST) & ((continues - 0.5).abs() <= 0.5)

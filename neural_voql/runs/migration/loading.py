@@ -1,6 +1,7 @@
 """Takes a checkpoint of an earlier format through each step, and into an agent."""
 
 from neural_voql.agents.protocol import Agent
+from neural_voql.agents.psrl.agent import PSRL
 from neural_voql.agents.voql.episodic.agent import EpisodicVOQL
 from neural_voql.agents.voql.stationary import StationaryVOQL
 from neural_voql.devices import HOST, working_on
@@ -8,6 +9,7 @@ from neural_voql.memory.oracle import MemoryOracle
 from neural_voql.runs.migration.layout import STEPS
 from neural_voql.runs.migration.learner import move_learner, rebuild
 from neural_voql.runs.migration.networks import add_embeddings, upgrade_networks
+from neural_voql.runs.migration.posterior import move_posterior, solve_anew
 from neural_voql.state import State
 
 
@@ -23,6 +25,8 @@ def load_earlier(agent: Agent, state: State, stored_format: int) -> None:
             move_learner(state["agent"], fresh)
         upgrade_networks(state["agent"], fresh, stored_format)
         add_embeddings(state["agent"], fresh)
+        if isinstance(agent, PSRL):
+            move_posterior(state["agent"], fresh)
     agent.load_state_dict(state["agent"])
     if isinstance(agent, StationaryVOQL):
         with working_on(agent.device):
@@ -33,6 +37,9 @@ def load_earlier(agent: Agent, state: State, stored_format: int) -> None:
             agent.learner.rebuild_bonuses()
             for part in agent.learner.steps:
                 _keep_retrieval(getattr(part.fits, "oracle", None))
+    elif isinstance(agent, PSRL):
+        with working_on(agent.device):
+            solve_anew(agent)
 
 
 def _keep_retrieval(oracle: object) -> None:

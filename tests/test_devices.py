@@ -145,11 +145,11 @@ def test_an_update_never_waits_for_the_device(simulator, task):
 def test_planning_waits_only_once_to_check_its_result(simulator, monkeypatch):
     agent = trained(nv.PSRL, TASKS["dials"](), 52, device="cuda", effort=0.02)
     world = agent.continuous
-    monkeypatch.setattr(world.solver.network, "require_finite", lambda: None)
+    monkeypatch.setattr(world.solver.critic, "require_finite", lambda: None)
     with devices.working_on(agent.device):
-        model = world.posterior.model(world.errors)
+        model, starts = world.posterior.model(), world.real[:, : world.code.size]
         with no_waiting(simulator):
-            world.solver.solve(model, world.starts, rounds=2)
+            world.solver.solve([model, model], starts, rounds=2)
 
 
 @agents

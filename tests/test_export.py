@@ -105,6 +105,19 @@ def test_the_actions_are_the_same(env, settings):
     require_same_actions(agent, env)
 
 
+@pytest.mark.parametrize(
+    "env",
+    [
+        pytest.param(gym.make("Pendulum-v1"), id="continuous"),
+        pytest.param(gym.make("Taxi-v4"), id="finite"),
+        pytest.param(Anything(NESTED, ACTIONS), id="wide and mixed"),
+        pytest.param(Masked(spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3])), id="joint mask"),
+    ],
+)
+def test_the_actions_of_psrl_are_the_same(env):
+    require_same_actions(trained(nv.PSRL, env, 100), env)
+
+
 def test_the_table_answers_only_for_its_own_observations_and_masks():
     env = Masked(spaces.Discrete(12), spaces.MultiDiscrete([2, 3]))
     agent = trained(nv.VOQL, env, 150)
@@ -183,7 +196,6 @@ print([policy.run(["action"], {"observation": [[0, 0, k / 50, k / 5]]})[0].item(
 def test_refusals_give_the_reason(here):
     either = Anything(spaces.OneOf([spaces.Discrete(2)] * 2), spaces.Discrete(2))
     for agent, out, message in (
-        (nv.PSRL(Sign()), "a.onnx", "searches its model"),
         (nv.VOQL(either), "a.onnx", "fixed, named parts"),
         (nv.VOQL(Sign()), "config.toml", r"end in \.onnx"),
     ):

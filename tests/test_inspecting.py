@@ -31,7 +31,7 @@ TASKS = {
         (nv.VOQL, "finite", {"network": "table"}, "voql table None counts enumeration"),
         (nv.VOQL, "finite", {"horizon": 2}, "voql linear None elliptical enumeration"),
         (nv.FLSVI, "vector", {"trunk": "linear"}, "f-lsvi mcnn linear sensitivity enumeration"),
-        (nv.PSRL, "continuous", {}, "psrl mlp None ensemble by dimension"),
+        (nv.PSRL, "continuous", {}, "psrl mlp None ensemble actor"),
     ],
 )
 def test_describe_names_the_parts_in_use(agent, task, settings, parts):

@@ -45,7 +45,11 @@ def test_a_folder_opens_untouched_and_resumes(tmp_path, name):
     folder, expected = copied(name, tmp_path / "run")
     agent = nv.load(folder, trust=True)
     assert agent.steps == expected["steps"]
-    require_returns(agent, folder, expected["returns"])
+    if "mean_return" in expected:  # Its policy is rebuilt, so it earns as much, but not episode by episode.
+        found = nv.evaluate(agent, make_env(Config.of_run(folder).run), expected["episodes"]).mean
+        assert found > expected["mean_return"] - 0.05 * abs(expected["mean_return"])
+    else:
+        require_returns(agent, folder, expected["returns"])
     if "values" in expected:
         values = agent.learner.q.oracle.predict(agent.learner.replay.points(np.arange(3)))
         assert values[:, 0].flatten().tolist() == pytest.approx(expected["values"], abs=1e-4)
@@ -68,12 +72,20 @@ def test_the_best_policy_opens_beside_a_later_checkpoint(tmp_path, name):
     require_returns(nv.load(folder, best=True), folder, expected["best_returns"])
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if "psrl" not in name])
+@pytest.mark.parametrize("name", NAMES)
 def test_the_module_acts_as_the_policy(name):
     agent, env = nv.load(FIXTURES / name, trust=True), make_env(Config.of_run(FIXTURES / name).run)
     observations = [env.reset(seed=seed)[0] for seed in range(5)]
     actions = agent.module()(np.array(observations), step=np.zeros(5))
-    np.testing.assert_array_equal(actions, [agent.policy()(observation) for observation in observations])
+    np.testing.assert_allclose(actions, [agent.policy()(observation) for observation in observations], atol=1e-5)
+
+
+def test_psrl_keeps_its_model():
+    folder = FIXTURES / "format-2/psrl"
+    stored = checkpoint.read(folder / "checkpoint.safetensors")[0]["agent"]["continuous"]["posterior"]
+    posterior = nv.load(folder).continuous.posterior
+    assert posterior.oracle.network.average.equal(stored["oracle"]["network"]["average"])
+    assert posterior.facts.trend.equal(stored["facts"]["trend"])
 
 
 def test_a_table_is_solved_and_exported(tmp_path):

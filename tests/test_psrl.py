@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from ordinary.cases import Price
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import tensor
 from torch.testing import assert_close
@@ -12,13 +13,15 @@ from toys import NETWORKS, Drip, Sign, global_generators, quick, same_state, tra
 
 import neural_voql as nv
 from neural_voql.agents.psrl import equations as eq
+from neural_voql.agents.psrl.masks import MaskModel
 from neural_voql.agents.psrl.posterior import Posterior
 from neural_voql.agents.psrl.rows import Rows
 from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.agents.psrl.shaping import Shaping
 from neural_voql.agents.psrl.states import StateCode
-from neural_voql.spaces import ObservationSpec
+from neural_voql.replay import ReplayBuffer
+from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Points
 from neural_voql.state import normal
 
 
@@ -29,6 +32,8 @@ def test_the_equations_by_hand():
     squares, counted = tensor([[1.0, 99], [3, 99], [50, 99]]), tensor([[1.0, 1], [1, 1], [0, 1]])
     assert eq.variance_correction(squares, torch.ones(3, 2), counted).tolist() == [2, 4]
     assert eq.evidence(tensor(3.0), tensor(0.5)) == 18
+    assert_close(eq.importance(tensor([0, 0.5, 1])), tensor([1, 0.25, 0.02]))
+    assert [eq.added_decay(tensor([0.5] * count)) for count in (8, 999)] == [0.02, 0.5]
     assert eq.concentration(np.array([np.e, np.e**2]), outcomes=5) == pytest.approx(1)
 
 
@@ -38,12 +43,15 @@ def test_the_schedule():
 
     assert [interval(steps, False) for steps in (50, 1000, 10**6)] == [25, 100, 250]
     assert interval(4000, True) == 100
-    assert [discount_for(limit) for limit in (None, 1000, 50, 3)] == [0.99, 0.99, 0.96, 0.9]
+    assert [discount_for(limit, False) for limit in (None, 1000, 50, 3)] == [0.99, 0.99, 0.96, 0.9]
+    assert [discount_for(limit, True) for limit in (50, 500, 1000)] == [0.96, 0.996, 1 - 1 / 300]
 
 
 def fitted(x, a, after, rewards, ended=None, fits=20, **settings):
     rng, obs_spec = np.random.default_rng(0), ObservationSpec(x.shape[1])
-    posterior = Posterior(obs_spec, StateCode(obs_spec, rng), a.shape[1], PSRLSettings(**settings), rng)
+    posterior = Posterior(
+        obs_spec, StateCode(obs_spec, ActionSpec((), a.shape[1]), rng), a.shape[1], PSRLSettings(**settings), rng
+    )
     rows = Rows(x, a, rewards, after, torch.zeros(len(x), dtype=bool) if ended is None else ended, torch.ones(len(x)))
     for _ in range(3):
         posterior.refit(rows, len(x), fits, 1.0, tensor([[-torch.inf], [torch.inf]]).expand(2, x.shape[1]))
@@ -122,6 +130,49 @@ def test_a_potential_is_removed_only_where_there_is_one(shaped):
     shaping.compare(rows, 0 * rewards if shaped else rewards, 1.0)
     assert shaping.active == shaped
     assert shaping.rewards(rows).std() < rewards.std() / 4 if shaped else torch.equal(shaping.rewards(rows), rewards)
+
+
+def test_a_network_that_is_blind_to_an_input_has_draws_blind_to_it():
+    class FirstOnly(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x[:, :1]).tanh()
+
+    x, probes = normal(np.random.default_rng(0), 300, 2), tensor([[0.5, 0, 0], [0.5, 9, 0]])
+    for bonus, blind in (("ensemble", True), ("ensemble-fixed", False)):
+        posterior = fitted(x, 0 * x[:, :1], x, x[:, 0], fits=1, network=lambda _: FirstOnly(1, 8), bonus=bonus)
+        near, far = posterior.widths(probes)
+        assert (far < 1.01 * near) == blind
+
+
+def test_the_features_of_a_wide_observation_keep_what_predicts_reward():
+    """Forty factors move all the values but the first. The reward is the first, or else the second."""
+    rng, obs_spec, action_spec, kept = np.random.default_rng(0), ObservationSpec(201), ActionSpec((), 1), []
+    x = np.float32(np.column_stack([rng.normal(size=1001), rng.normal(size=(1001, 40)).repeat(5, 1)]))
+    for paid in (0, 1):
+        replay, code = ReplayBuffer(obs_spec, action_spec, 2000, 1.0), StateCode(obs_spec, action_spec, rng)
+        slots = [replay.slot(EncodedObservation(row[None])) for row in x]
+        for step in range(1000):
+            replay.add(slots[step], [0.0], x[step, paid], slots[step + 1], False, min(step, 1))
+        for _ in range(5):
+            code.fit(replay, 3)
+        kept.append(code(Points.standard(torch.eye(201)[:1])).norm() / code.gain)
+    assert kept[0] > 0.9
+    assert kept[1] < 0.3
+
+
+def test_masks_are_predicted_and_leave_a_choice():
+    rng = np.random.default_rng(0)
+    x, masks = normal(rng, 1000, 2), MaskModel(2, ActionSpec((2, 2)), rng)
+    assert masks(x) is None
+    masks.fit(x, np.column_stack([x[:, 0] > 0, x[:, 0] <= 0, rng.random((1000, 2)) < [0.95, 0.7]]), 5)
+    assert masks(tensor([[1.0, 0], [-1, 0]])).tolist() == [[True, False, True, False], [False, True, True, False]]
+
+
+def test_a_price_far_from_the_middle_is_found_and_the_time_limit_is_inferred():
+    agent = nv.PSRL(Price())
+    nv.train(agent, Price(), 300)
+    assert agent.policy()(np.zeros(1, np.float32))[0] == pytest.approx(2, abs=0.5)
+    assert agent.discount == agent.continuous.solver.discount == 0.9
 
 
 class Home(gym.Env):

@@ -11,7 +11,7 @@ from neural_voql.agents.psrl.dynamics import REWARD, Dynamics, Facts
 from neural_voql.agents.psrl.rows import Rows
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.agents.psrl.states import StateCode
-from neural_voql.bonuses import Layout, Sampler, Sensitivity, make_bonus
+from neural_voql.bonuses import Bonus, Layout, Sampler, Sensitivity, make_bonus
 from neural_voql.bonuses.features import LinearFeatures
 from neural_voql.classes import Shape, make_oracle, trunk_factory
 from neural_voql.devices import to_device, to_numpy
@@ -34,6 +34,17 @@ _CAUTION_DRAWS = 16
 _TEST_RATE = 0.5  # The share of the newest rows in the moving average of the errors on new ones.
 _CHUNK = 1024
 _STATES_SAY = 4.0  # The most that all the values of the state pull on the features, beside 1 for the reward.
+
+
+def sampler_of(bonus: Bonus, name: object) -> Sampler:
+    """The part of a `bonus` that draws. `name` is what the user called it."""
+    sampler = bonus.widths if isinstance(bonus, Sensitivity) else bonus
+    if not isinstance(sampler, Sampler):
+        raise UsageError(
+            f"PSRL draws whole functions, and the bonus {name!r} gives only widths. Choose ensemble, "
+            "elliptical, sensitivity or none, or add the methods of neural_voql.bonuses.Sampler."
+        )
+    return sampler
 
 
 class _OfStates(Embedding):
@@ -73,13 +84,7 @@ class Posterior(Stateful):
         factory = smooth_mlp if factory is mlp else factory
         self.oracle = make_oracle(settings.network, factory, settings.memories, shape, training, oracle_rng)
         self.bonus = make_bonus(settings.bonus)
-        sampler = self.bonus.widths if isinstance(self.bonus, Sensitivity) else self.bonus
-        if not isinstance(sampler, Sampler):
-            raise UsageError(
-                f"PSRL draws whole functions, and the bonus {settings.bonus!r} gives only widths. Choose ensemble, "
-                "elliptical, sensitivity or none, or add the methods of neural_voql.bonuses.Sampler."
-            )
-        self.sampler = sampler
+        self.sampler = sampler_of(self.bonus, settings.bonus)
         embedding = _OfStates(self.oracle.embedding, lambda inputs: self._points(inputs, imagined=True).x)
         self.bonus.start(Layout(inputs, 1, self.targets + 1, self.exact, embedding), int(self.rng.integers(2**63)))
         self.facts, self.unexplained = Facts.blank(code.size, inputs), torch.zeros(code.size)

@@ -51,7 +51,7 @@ class StateCode(Stateful):
         return states @ self.basis.T / self.gain if self.projects else states
 
     def fit(self, replay: ReplayBuffer, fits: int) -> None:
-        """Fit the probe, and take steps of subspace iteration, which keep each axis as near its old self as they can."""
+        """Fit the probe, and take steps of subspace iteration, which keep each axis near its old self."""
         if not (probe := self.probe):
             return
         batch = replay.transitions(probe.rng, min(self.chunk, _MOST_ROWS), 1)

@@ -39,7 +39,7 @@ def load_earlier(agent: Agent, state: State, stored_format: int) -> None:
                 _keep_retrieval(getattr(part.fits, "oracle", None))
     elif isinstance(agent, PSRL):
         with working_on(agent.device):
-            solve_anew(agent)
+            solve_anew(agent, state["agent"]["former_bonus"])
 
 
 def _keep_retrieval(oracle: object) -> None:

@@ -1,6 +1,8 @@
 """Up to format 4, PSRL searched its model for each action. The model stays, and a critic and an actor solve it."""
 
 from neural_voql.agents.psrl.agent import PSRL
+from neural_voql.agents.psrl.posterior import sampler_of
+from neural_voql.bonuses import Layout, make_bonus
 from neural_voql.state import State
 
 _ROUNDS_PER_VALUE, _FEWEST_ROUNDS, _MOST_ROUNDS = 60, 200, 600
@@ -13,16 +15,25 @@ def move_posterior(agent: State, fresh: State) -> None:
     The bonus lay on the inputs, and the model's optimiser had no axes, so both start anew.
     """
     old, new = agent["continuous"], fresh["continuous"]
-    agent["longest"] = 0
+    agent["longest"], agent["former_bonus"] = 0, old["posterior"]["bonus"]
     old |= {name: new[name] for name in ("masks", "solver", "real")} | {"code": new["code"] | old["code"]}
     old["posterior"] |= {name: new["posterior"][name] for name in ("bonus", "unexplained")}
     old["posterior"]["oracle"]["network"]["optimiser"] = new["posterior"]["oracle"]["network"]["optimiser"]
 
 
-def solve_anew(agent: PSRL) -> None:
-    """Train the critic and the actor of an `agent` that has only its model. A finite model needs neither."""
-    world = agent.continuous
-    if agent.fitted_at and not agent.is_finite:
-        world.rebuild(_MASK_FITS)
-        world.rounds = min(max(_ROUNDS_PER_VALUE * world.code.size, _FEWEST_ROUNDS), _MOST_ROUNDS)
-        agent.draw_from_store()
+def solve_anew(agent: PSRL, former_bonus: State) -> None:
+    """Train the critic and the actor of an `agent` that has only its model. A finite model needs neither.
+
+    The mean model charges for uncertainty, so it is the one that the run had only under its `former_bonus`.
+    """
+    if not agent.fitted_at or agent.is_finite:
+        return
+    world, posterior = agent.continuous, agent.continuous.posterior
+    world.rebuild(_MASK_FITS)
+    bonus, inputs = make_bonus(agent.settings.bonus), world.code.size + world.action_spec.width
+    bonus.start(Layout(inputs, 1, posterior.targets + 1, posterior.exact), 0)
+    bonus.load_state_dict(former_bonus)
+    present, posterior.sampler = posterior.sampler, sampler_of(bonus, agent.settings.bonus)
+    world.rounds = min(max(_ROUNDS_PER_VALUE * world.code.size, _FEWEST_ROUNDS), _MOST_ROUNDS)
+    agent.draw_from_store()
+    posterior.sampler = present

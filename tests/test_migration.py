@@ -84,7 +84,7 @@ def test_psrl_keeps_its_model():
     folder = FIXTURES / "format-2/psrl"
     stored = checkpoint.read(folder / "checkpoint.safetensors")[0]["agent"]["continuous"]["posterior"]
     posterior = nv.load(folder).continuous.posterior
-    assert posterior.oracle.network.average.equal(stored["oracle"]["network"]["average"])
+    assert posterior.oracle.network.average.equal(stored["oracle"]["memory"]["network"]["average"])
     assert posterior.facts.trend.equal(stored["facts"]["trend"])
 
 

@@ -153,11 +153,11 @@ def test_the_features_of_a_wide_observation_keep_what_predicts_reward():
         slots = [replay.slot(EncodedObservation(row[None])) for row in x]
         for step in range(1000):
             replay.add(slots[step], [0.0], x[step, paid], slots[step + 1], False, min(step, 1))
-        for _ in range(5):
-            code.fit(replay, 3)
+            if step % 100 == 99:
+                code.fit(replay, 100, 2)
         kept.append(code(Points.standard(torch.eye(201)[:1])).norm() / code.gain)
     assert kept[0] > 0.9
-    assert kept[1] < 0.3
+    assert kept[1] < (32 / 201) ** 0.5  # What a random choice of features keeps.
 
 
 def test_masks_are_predicted_and_leave_a_choice():

@@ -74,7 +74,7 @@ class ContinuousWorld(Stateful):
             self._score(self._rows(replay.transitions(self.rng, 4 * newest, newest)).newest(newest))
         if replay.added >= _GROWTH * self.scaled_at:
             replay.restandardise()
-            self.code.fit(replay, math.ceil(_SIDE_SHARE * fits))
+            self.code.fit(replay, newest, math.ceil(_SIDE_SHARE * fits))
             self.scaled_at = replay.added
         batch = self.replay.transitions(self.rng, self._most_rows(), newest)
         rows = self._rows(batch)

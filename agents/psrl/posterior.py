@@ -28,7 +28,7 @@ UPDATES = 16
 _NEWEST_SHARE, _TERMINATION_SHARE = 1 / 32, 1 / 16  # Of the rows of each fit.
 _FLOOR, _WEIGHT_FLOOR, _LEAST_WEIGHT = 0.03, 0.05, 1 / 400  # The floors are shares of a target's spread.
 _STATE_PRIOR, _TERMINATION_PRIOR, _TERMINATION_EVIDENCE, _MOST_EVIDENCE = 0.5, 1.0, 0.5, 1e8
-_FINAL_IMPORTANCE, _NOISE_IMPORTANCE = 0.3, 3e-3  # Noise can never be fitted away, so it must not steer the features.
+_FINAL_IMPORTANCE, _NOISE_IMPORTANCE = 0.3, 0.06  # Noise can never be fitted away, so it must not steer the features.
 _MARGIN = 0.75  # Imagined states stay within this share of the data's extent beyond it.
 _CAUTION_DRAWS = 16
 _TEST_RATE = 0.5  # The share of the newest rows in the moving average of the errors on new ones.
@@ -99,7 +99,9 @@ class Posterior(Stateful):
         fitted, levels, _ = self._network(self.oracle.predict)(inputs).split(self.targets, dim=1)
         facts.trend = self._trend(rows, self._weights(levels) * counted * facts.trend.shape[0])
         residuals = self._residuals(rows)
-        surprises = ((residuals - fitted).square() * counted)[-newest:, :REWARD].mean(0)
+        surprises = (
+            (residuals - fitted).square().where(counted > 0, 1)[-newest:, :REWARD].mean(0)
+        )  # An ending renews all.
         self.unexplained = self.unexplained.lerp(surprises.clamp(max=1), _TEST_RATE)
         terminations = np.flatnonzero(to_numpy(rows.terminated))
         for _ in range(fits):
@@ -218,9 +220,9 @@ class Posterior(Stateful):
         noise = noise_level(wanted if self.exact else wanted - fitted, self.facts.alpha)
         targets = torch.cat([wanted, noise, eq.termination_target(score, terminated[rows, None])], dim=1)
         weights = torch.cat([self._weights(levels) * counted, counted, torch.ones(size, 1)], dim=1)
-        say = min(_STATES_SAY / self.code.size, 1)
-        others = [1, _FINAL_IMPORTANCE] + [say * _NOISE_IMPORTANCE] * self.code.size + [_NOISE_IMPORTANCE] * 2 + [1]
-        importance = torch.cat([say * eq.importance(self.unexplained), to_device(others)])
+        states = min(_STATES_SAY / self.code.size, 1) * eq.importance(self.unexplained)
+        means, noises = to_device([1, _FINAL_IMPORTANCE]), _NOISE_IMPORTANCE * torch.cat([states, torch.ones(2)])
+        importance = torch.cat([states, means, noises, torch.ones(1)])
         decay = self.settings.weight_decay + eq.added_decay(self.unexplained)
         resolution = torch.cat([self.facts.alpha, torch.full((self.targets + 1,), 0.5)])
         columns = torch.zeros(size, 1, dtype=torch.int64)

@@ -1,6 +1,7 @@
-"""PSRL with its defaults beside tuned SAC, TQC and PPO. docs/benchmark.md has the method."""
+"""PSRL with its defaults beside VOQL and tuned SAC, TQC and PPO. docs/benchmark.md has the method."""
 
 import argparse
+import math
 from collections.abc import Iterator
 
 import gymnasium as gym
@@ -22,6 +23,9 @@ GOALS = {
     "InvertedPendulum-v5": Goal(950, 500),
     "Reacher-v5": Goal(-6, 500),
 }
+LOCOMOTION = {"HalfCheetah-v5": 10_000, "Hopper-v5": 10_000, "Walker2d-v5": 25_000}
+"""The step at which the last policy's return is taken."""
+OURS = ("PSRL", "VOQL")
 PEERS = {
     "Pendulum-v1": ("PPO",),
     "LunarLanderContinuous-v3": ("SBX SAC", "SBX TQC"),
@@ -33,38 +37,44 @@ OUR_BUDGET, PPO_BUDGET, OFF_POLICY_BUDGET = 24_000, 100_000, 80_000
 
 
 def measure(task: str, learner: str, seed: int) -> Record:
-    goal = GOALS[task]
-    if learner == "PSRL":
-        algorithm, referee = nv.PSRL, Referee(gym.make(task), goal, seed, OUR_BUDGET)
+    goal = GOALS.get(task) or Goal(math.inf, LOCOMOTION[task], episodes=10)
+    if learner in OURS:
+        algorithm, referee = getattr(nv, learner), Referee(gym.make(task), goal, seed, LOCOMOTION.get(task, OUR_BUDGET))
         train_agent(algorithm, gym.make(task), {}, seed, goal.interval, referee)
     else:
         budget = PPO_BUDGET if learner == "PPO" else OFF_POLICY_BUDGET
         algorithm, referee = import_peer(learner), Referee(gym.make(task), goal, seed, budget)
         train_peer(algorithm, lambda: gym.make(task), ZOO[learner.split()[-1], task], seed, goal.interval, referee)
-    return referee.result
+    return referee.result | {"last": referee.result["curve"][-1][1]}
 
 
 def jobs(options: argparse.Namespace) -> Iterator[Record]:
     """Seed by seed, so that a change in the machine's speed touches every learner alike."""
     for seed in seeds(options, 10):
-        for task in [task for task in GOALS if task in options.parts]:
-            for learner in [name for name in ("PSRL", *PEERS.get(task, ())) if name in options.learners]:
-                slow = learner != "PSRL" or task.startswith("LunarLander")
+        for task in [task for task in (*GOALS, *LOCOMOTION) if task in options.parts]:
+            for learner in [name for name in (*OURS, *PEERS.get(task, ())) if name in options.learners]:
+                slow = learner not in OURS or task in LOCOMOTION or task.startswith("LunarLander")
                 if seed in seeds(options, 5 if slow else 10):
                     yield {"task": task, "learner": learner, "seed": seed}
 
 
 def main() -> None:
-    options = arguments(__doc__, "posterior", GOALS, learners=["PSRL", "PPO", "SBX SAC", "SBX TQC"])
-    records, rows = run_all(measure, list(jobs(options)), options), []
+    options = arguments(__doc__, "posterior", [*GOALS, *LOCOMOTION], learners=[*OURS, "PPO", "SBX SAC", "SBX TQC"])
+    records, rows, gaits = run_all(measure, list(jobs(options)), options), [], []
     for task, learner in dict.fromkeys((record["task"], record["learner"]) for record in records):
         runs = select(records, task=task, learner=learner)
-        rows.append(
-            [task, learner, number(median(runs, "steps")), number(median(runs, "cpu")), every(runs, "steps", 1000)]
-        )
+        if task in LOCOMOTION:
+            gaits.append([task, learner, number(LOCOMOTION[task]), every(runs, "last")])
+        else:
+            rows.append(
+                [task, learner, number(median(runs, "steps")), number(median(runs, "cpu")), every(runs, "steps", 1000)]
+            )
     write_report(curves(records), {task: goal.target for task, goal in GOALS.items()}, options.out)
     publish(
-        [table("Posterior sampling", ["task", "learner", "steps", "CPU s", "thousands of steps, by seed"], rows)],
+        [
+            table("Posterior sampling", ["task", "learner", "steps", "CPU s", "thousands of steps, by seed"], rows),
+            table("Locomotion", ["task", "learner", "step", "return, by seed"], gaits),
+        ],
         options,
     )
 

@@ -261,6 +261,12 @@ def test_draws_within_episodes_are_a_setting(redraw, expected):
     assert counts == expected
 
 
+def test_without_redraws_the_policy_knows_the_last_episode():
+    agent = nv.PSRL(home(), redraw=False, warmup=100)
+    nv.train(agent, home(), 100)
+    assert nv.evaluate(agent, home(), 3).mean > -25
+
+
 def test_watching_changes_nothing_and_the_curves_are_logged(tmp_path):
     before, (watched, alone) = global_generators(), (quick(nv.PSRL, home()) for _ in range(2))
     nv.train(watched, home(), 150, tmp_path, eval_env=home(), eval_every=70, eval_episodes=1, save_seconds=0.1)

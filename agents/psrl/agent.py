@@ -187,6 +187,9 @@ class PSRL(BaseAgent[PSRLEpisode]):
             self._best = None
         else:
             self.continuous.earn(1)
+            if ended and self.fitted_at and not self.settings.redraw:
+                self.continuous.draw(after)  # The next episode's, made now, or `policy()` would lag a whole episode.
+                self._best = None
 
     def _greedy_policy(self) -> Decide:
         return self.world.mean_policy()

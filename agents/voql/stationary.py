@@ -25,7 +25,6 @@ from neural_voql.regression import at
 from neural_voql.replay import ReplayBuffer, Segments
 from neural_voql.replay.hindsight import Hindsight
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task, forbidden_at
-from neural_voql.spaces.goals import has_goals
 from neural_voql.state import State
 
 _DITHER, _DITHER_ROWS, _LEAST_DITHER = 0.05, 15_000, 0.2
@@ -53,7 +52,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         self._estimators: dict[Decide | None, Estimator] = {}
         self.near: NearData | None = None
         self.hindsight: Hindsight | None = None
-        if has_goals(self.task.observation_space) and self.settings.network != "table":
+        if "hindsight" not in self.idle_settings():
             self.hindsight = Hindsight(self.learner.replay, self.task, self.settings.hindsight)
             self.learner.alterations.append(self._relabelled)
 
@@ -151,7 +150,9 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         replay, action_spec = self.learner.replay, self.preprocessor.action_spec
         numbers, slots, actions = replay.spaced(most)
         points, (columns, continuous) = replay.points(slots), action_spec.split(to_device(actions))
-        by_column = self.learner.q.bonus.width(points.with_actions(continuous[:, None]))
+        by_column = self.learner.q.bonus.width(
+            replay.inputs(numbers % replay.capacity).with_actions(continuous[:, None])
+        )
         widths = to_numpy(at(by_column, torch.arange(len(points)), columns)[:, 0])
         if (table := self.learner.table) and len(table.estimates):
             widths = table.counts.widths(slots, actions)
@@ -192,7 +193,7 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
         if self.rng.random() >= self._dither(episode.here):
             return False
         episode.action = action_spec.random(self.rng, encoded.forbidden)
-        episode.repeats = int(self.rng.geometric(1 - _REPEAT)) - 1 + self._held()
+        episode.repeats = int(self.rng.geometric(1 - _REPEAT / self._dimensions)) - 1 + self._held()
         return True
 
     def _held(self) -> int:
@@ -214,7 +215,13 @@ class StationaryVOQL(VOQL[StationaryEpisode]):
     def _usual_dither(self) -> float:
         if self.settings.dither != "auto":
             return self.settings.dither
-        return (1 - self.caution) * _DITHER * min(max(_DITHER_ROWS / max(self.learner.replay.own, 1), _LEAST_DITHER), 1)
+        share = min(max(_DITHER_ROWS / max(self.learner.replay.own, 1), _LEAST_DITHER), 1)
+        return (1 - self.caution) * share * _DITHER / self._dimensions**2
+
+    @property
+    def _dimensions(self) -> int:
+        """An actor's noise explores too. The more dimensions it has, the less a wholly random action can teach."""
+        return max(self.preprocessor.action_spec.continuous_dims, 1)
 
     def _threshold(self, tabled: bool) -> float:
         """u, for the estimates of the table or for those of the network."""

@@ -1,5 +1,6 @@
 """Networks: modules that map a batch of encoded observations to feature vectors."""
 
+from neural_voql.networks.cells import recurrent
 from neural_voql.networks.cnn import cnn
 from neural_voql.networks.factories import TRUNKS, Factory, build, constant, grids_read_by, linear
 from neural_voql.networks.items import items
@@ -18,5 +19,6 @@ __all__ = [
     "linear",
     "mlp",
     "reads_by_name",
+    "recurrent",
     "smooth_mlp",
 ]

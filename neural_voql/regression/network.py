@@ -16,8 +16,7 @@ from neural_voql.spaces import ActionSpec
 from neural_voql.state import State, Stateful, torch_seeded_by
 
 _ADVANTAGE_GAIN = 0.5  # Differences between actions are small, so they learn slower and jitter less.
-_SCALE_RATE, _AVERAGE_RATE = 0.1, 0.15  # The share of the latest fit in each moving average.
-_AVERAGED_SHARE = 1 / 12
+_SCALE_RATE = 0.1  # The share of the latest fit in the moving average.
 _STATISTICS = ("running_mean", "running_var")
 
 
@@ -56,7 +55,7 @@ class NetworkFit(Stateful):
         self.group_of = to_device(action_spec.group_of)
         self.shares = 1 / to_device(action_spec.sizes)[self.group_of]  # Of each column, in its group's mean.
         rows = outputs * (action_spec.columns + 1)
-        self.parameters = [nn.Parameter(torch.zeros(rows, features)), nn.Parameter(torch.zeros(rows)), *_trained(trunk)]
+        self.parameters = [nn.Parameter(torch.zeros(rows, features)), nn.Parameter(torch.zeros(rows)), *trained(trunk)]
         # The parameters become views of one vector, so that a step or an average is a single torch call.
         self.vector = parameters_to_vector(self.parameters).detach()
         vector_to_parameters(self.vector, self.parameters)
@@ -75,7 +74,7 @@ class NetworkFit(Stateful):
         """A frozen copy of the moving average of recent fits, which is steadier than the latest."""
         trunk = copy.deepcopy(self.trunk)
         ours = sum(part.numel() for part in self.parameters[:2])
-        vector_to_parameters(self.average[ours:].clone(), _trained(trunk))
+        vector_to_parameters(self.average[ours:].clone(), trained(trunk))
         for name, mean in self.mean_statistics.items():
             trunk.get_buffer(name).copy_(mean)
         return _Frozen(trunk, *self._folded(self.average, self.mean_offset))
@@ -99,7 +98,7 @@ class NetworkFit(Stateful):
                     self._step(decay, inputs.index_select(0, here), *minibatch)
             finally:
                 self.trunk.eval()
-        rate = max(min(_AVERAGE_RATE, 1 / min(_AVERAGED_SHARE * self.fits, self.training.averaged)), 1 / self.fits)
+        rate = self.training.average_rate(self.fits)
         self.average.lerp_(self.vector, rate)
         self.mean_offset.lerp_(self.offset, rate)
         for name, mean in self.mean_statistics.items():
@@ -193,5 +192,5 @@ def _drops_out(module: nn.Module) -> bool:
     return isinstance(module, _DropoutNd) and module.p > 0
 
 
-def _trained(module: nn.Module) -> list[nn.Parameter]:
+def trained(module: nn.Module) -> list[nn.Parameter]:
     return [parameter for parameter in module.parameters() if parameter.requires_grad]

@@ -1,6 +1,7 @@
 """The transitions that an agent has seen."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,11 +13,12 @@ from neural_voql.replay.counts import TransitionCounts
 from neural_voql.replay.given import Given
 from neural_voql.replay.observations import ObservationStore
 from neural_voql.replay.table import Table
-from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Points, Scaler
+from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Points, Scaler, points_of
 from neural_voql.state import Stateful
 
 COUNTED_OUTCOMES = 2**15
 _REPEATED_SHARE = 0.25
+_RECENCY = 2.5  # A segment lies in the oldest share p of the buffer with the chance p to this power.
 _LEAST_FRAMES = 256
 _CHUNK_VALUES = 2**22
 _PIECES = 32
@@ -29,7 +31,16 @@ class ReplayBuffer(Stateful):
     transition lies, or 0: several environments take turns, so an observation may wait `delay` rows for its own.
     """
 
-    saved = ("observations", "rows", "counts", "scaler", "added", "capacity", "delay", "given")
+    saved: ClassVar[tuple[str, ...]] = (
+        "observations",
+        "rows",
+        "counts",
+        "scaler",
+        "added",
+        "capacity",
+        "delay",
+        "given",
+    )
 
     def __init__(
         self, obs_spec: ObservationSpec, action_spec: ActionSpec, capacity: int, storage: float, yielded: int = 0
@@ -61,7 +72,7 @@ class ReplayBuffer(Stateful):
         """Makes a sample of stored inputs like those of batches, for whoever alters these."""
 
     def seen(self, observations: list[EncodedObservation]) -> Points:
-        return Points.of(self.obs_spec.merged(np.array([encoded.frames for encoded in observations])), self.scaler)
+        return points_of(observations, self.scaler)
 
     def slot(self, encoded: EncodedObservation) -> int:
         """Store an observation for the coming transition."""
@@ -69,6 +80,15 @@ class ReplayBuffer(Stateful):
 
     def points(self, slots: np.ndarray) -> Points:
         return self.observations.points(slots, self.scaler)
+
+    @property
+    def input_spec(self) -> ObservationSpec:
+        """The layout of `inputs`, and of a batch's points."""
+        return self.obs_spec
+
+    def inputs(self, rows: np.ndarray) -> Points:
+        """What a function class reads of the states in which these transitions began."""
+        return self.points(self.rows["here"][rows])
 
     def add(self, here: int, action: list[float], reward: float, after: int, terminated: bool, gap: int) -> None:
         """`here` and `after` are slots."""
@@ -177,12 +197,12 @@ class ReplayBuffer(Stateful):
         return numbers, self.rows["here"][numbers % self.capacity], self.rows["action"][numbers % self.capacity]
 
     def segments(self, rng: np.random.Generator, length: int, count: int, newest: int) -> Segments:
-        """Segments that cover the `newest` transitions, and otherwise start anywhere."""
+        """Segments that cover the `newest` transitions, and otherwise lie anywhere, recent ones more often."""
         stored, gaps, fresh = len(self.rows), self.rows["gap"], min(-(-newest // length), count // 2)
         if self.given.spans:
             ends = self.given.draw(rng, self.added - stored, self.added, count) + length // 2
         else:
-            ends = rng.integers(stored, size=count) + length - 1
+            ends = self.added - stored + (stored * rng.power(_RECENCY, count)).astype(np.int64) + length // 2
         ends[:fresh] = self.added - 1 - length * np.arange(fresh) - rng.integers(self.delay + 1)
         rows = np.full((length, count), ends % stored)
         for t in range(length - 1, 0, -1):

@@ -31,7 +31,8 @@ class PolicyModule(nn.Module):
     parts of the action. With a recurrent network, each list ends with the state.
     """
 
-    def __init__(self, preprocessor: Preprocessor, learner: Learner | EpisodicLearner, needs_mask: bool) -> None:
+    def __init__(self, preprocessor: Preprocessor, learner: Learner | EpisodicLearner | None, needs_mask: bool) -> None:
+        """Without a `learner` it is blank, and the caller gives it a `critic` and any other parts."""
         super().__init__()
         self.encode, self.decode = ObservationEncoder(preprocessor.encode), ActionDecoder(preprocessor.actions)
         self.action_spec, self.needs_mask, key = preprocessor.action_spec, needs_mask, preprocessor.masks.key
@@ -42,7 +43,7 @@ class PolicyModule(nn.Module):
         if isinstance(learner, EpisodicLearner):
             self.steps = nn.ModuleList(mean_estimate(step.fits, learner.scaler) for step in learner.steps)
             self.inputs.append(_STEP)
-        else:
+        elif learner:
             scaler, policy, maximiser = learner.replay.scaler, GreedyPolicy(learner), learner.maximiser
             maximiser = maximiser.inner if isinstance(maximiser, NearData) else maximiser
             self.standardise, self.support, tabled = (

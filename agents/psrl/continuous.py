@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from neural_voql.agents.base import Decide
-from neural_voql.agents.psrl.equations import typical_reward
+from neural_voql.agents.psrl.equations import guidance, typical_reward
 from neural_voql.agents.psrl.masks import MaskModel
 from neural_voql.agents.psrl.policy import DRAWN, MODELS, NetworkPolicy, add_networks
 from neural_voql.agents.psrl.posterior import UPDATES, Posterior
@@ -28,6 +28,7 @@ _UPDATES_PER_STEP, _ROUNDS_PER_STEP = 2.0, 0.2
 _FITS_AT_FIRST_TERMINATION, _FITS_AT_MORE_TERMINATIONS, _MORE_TERMINATIONS = 20, 8, 1.5
 _ROW_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**17, 2048, 8192
 _SHAPING_SHARE = 0.4
+_FAINT = 0.05  # Of a typical reward: differences that guide nothing.
 _SIDE_SHARE = 0.25  # Fits of the masks, and of the features of a wide observation, for each of the model.
 _UNIT_QUANTILE = 0.8  # A high one stays put when the agent learns to avoid a cost.
 _GROWTH = 1.05  # Observations are standardised again whenever the data has grown by this factor.
@@ -71,7 +72,7 @@ class ContinuousWorld(Stateful):
         newest = min(newest, self._most_rows() // 4)
         fits = max(round(_UPDATES_PER_STEP * self.work(newest) / UPDATES), 2)
         if self.scaled_at:
-            self._score(self._rows(replay.transitions(self.rng, 4 * newest, newest)).newest(newest))
+            self._score(self._rows(replay.transitions(self.rng, 4 * newest, newest)), newest)
         if replay.added >= _GROWTH * self.scaled_at:
             replay.restandardise()
             self.code.fit(replay, newest, math.ceil(_SIDE_SHARE * fits))
@@ -166,15 +167,23 @@ class ContinuousWorld(Stateful):
         moves, after = as_moves(self.action_spec, batch.actions), self.code(batch.after)
         return Rows(self.code(batch.here), moves, batch.rewards, after, ~batch.continues, batch.stands_for)
 
-    def _score(self, new: Rows) -> None:
-        """Measure the model on new rows, before it is fitted to them."""
-        predicted, reached, _ = self.posterior.model()(new.states, new.moves, None)
-        widths, rewards = self.posterior.widths(new.inputs), self.shaping.rewards(new)
+    def _score(self, rows: Rows, newest: int) -> None:
+        """Measure the model on the `newest` of these rows, before it is fitted to them."""
+        new, posterior = rows.newest(newest), self.posterior
+        predicted, reached, _ = posterior.model()(new.states, new.moves, None)
+        widths, rewards = posterior.widths(new.inputs), self.shaping.rewards(new)
+        if not (posterior.exact or new.terminated.all()):
+            others, goes_on = rows.states[to_device(self.rng.integers(len(rows.states), size=len(rewards)))], ~new.terminated
+            own, swapped = (posterior.model().usual_reward(states, new.moves) for states in (new.states, others))
+            variance = float(rows.rewards[~rows.terminated].var(correction=0))
+            variance += (_FAINT * posterior.facts.unit) ** 2
+            posterior.note_guidance(guidance((own - rewards)[goes_on], (swapped - new.rewards)[goes_on], variance))
         if not (self.shaping.active or self.posterior.exact):
             self.shaping.compare(new, predicted, self.posterior.facts.unit)
         self.curves = {
             "model/state_error": float(((reached - new.after) * ~new.terminated[:, None]).square().mean().sqrt()),
             "model/reward_error": float((predicted - rewards).square().mean().sqrt()),
             "model/noise": self.posterior.facts.noise,
+            "posterior/guidance": posterior.guidance,
             "posterior/width": float(widths.mean()),
         }

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 _DEAD_ZONE = 0.9
-_LARGEST_CORRECTION = 4.0
+_LARGEST_CORRECTION, _LEAST_HOPE = 4.0, 0.05
 _LEAST_IMPORTANCE, _DECAY, _MOST_DECAY = 0.02, 0.01, 0.5
 
 
@@ -55,6 +55,21 @@ def typical_reward(rewards: Tensor, quantile: float) -> float:
     """The unit of a task's rewards: this quantile of the sizes of those that are not 0, or else 1."""
     sizes = rewards[rewards != 0].abs()
     return float(sizes.quantile(quantile)) if len(sizes) else 1.0
+
+
+def guidance(own: Tensor, swapped: Tensor, variance: float) -> float:
+    """From 0 to 1: how far the rewards already tell good states from bad.
+
+    `own` are the model's errors in new rewards, and `swapped` its errors when it is shown other states with the same
+    actions. It is 0 for rewards that are constant, are only noise, or are only the costs of actions.
+    """
+    blind = float(swapped.square().mean())
+    return max(blind - float(own.square().mean()), 0) / max(blind, variance)
+
+
+def hope(guidance: float) -> float:
+    """What remains of `prize` and `doubt`. Where rewards point the way, a search of all the rest wastes steps."""
+    return _LEAST_HOPE**guidance
 
 
 def reward_doubt(unit: float, doubt: float) -> float:

@@ -63,7 +63,7 @@ class Posterior(Stateful):
     With `network="linear"` the trend is the whole mean and the error is linear too: Bayesian linear regression.
     """
 
-    saved = ("oracle", "bonus", "facts", "unexplained", "rng")
+    saved = ("oracle", "bonus", "facts", "unexplained", "guidance", "rng")
 
     def __init__(
         self, obs_spec: ObservationSpec, code: StateCode, width: int, settings: PSRLSettings, rng: np.random.Generator
@@ -89,6 +89,10 @@ class Posterior(Stateful):
         self.bonus.start(Layout(inputs, 1, self.targets + 1, self.exact, embedding), int(self.rng.integers(2**63)))
         self.facts, self.unexplained = Facts.blank(code.size, inputs), torch.zeros(code.size)
         """The share of each value's variance that was not foreseen on new rows. It is 1 for one that is only noise."""
+        self.guidance = 0.0
+
+    def note_guidance(self, guidance: float) -> None:
+        self.guidance += _TEST_RATE * (guidance - self.guidance)
 
     def refit(self, rows: Rows, newest: int, fits: int, unit: float, bounds: Tensor) -> None:
         """`newest` rows have not been fitted before. `bounds` are the least and greatest state that there can be."""
@@ -150,7 +154,7 @@ class Posterior(Stateful):
     def _measured(self, rows: Rows, spread: Tensor, unit: float, bounds: Tensor) -> Facts:
         """New facts, with the scales of these rows."""
         spread = torch.cat([spread[:REWARD].clamp(min=1e-4), spread[REWARD:].clamp(min=0.1 * unit)])
-        reward_prior = self.settings.prize * unit
+        reward_prior = self.settings.prize * eq.hope(self.guidance) * unit
         # A task is taken to go on until it has been seen to terminate.
         termination_prior = _TERMINATION_PRIOR * bool(rows.terminated.any())
         prior = torch.cat([_STATE_PRIOR * spread[:REWARD], to_device([reward_prior, reward_prior, termination_prior])])
@@ -188,7 +192,8 @@ class Posterior(Stateful):
     def _evidence(self, variances: Tensor) -> Tensor:
         prior, floor = self.facts.prior[:-1], self.facts.alpha.clone()
         if not self.exact:
-            floor[REWARD:] = floor[REWARD:].clamp(min=eq.reward_doubt(self.facts.unit, self.settings.doubt))
+            doubt = self.settings.doubt * eq.hope(self.guidance)
+            floor[REWARD:] = floor[REWARD:].clamp(min=eq.reward_doubt(self.facts.unit, doubt))
         return eq.evidence(prior, variances.maximum(floor.square())).clamp_(max=_MOST_EVIDENCE)
 
     def _trend(self, rows: Rows, weights: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ def move_posterior(agent: State, fresh: State) -> None:
     old, new = agent["continuous"], fresh["continuous"]
     agent["longest"], agent["former_bonus"] = 0, old["posterior"]["bonus"]
     old |= {name: new[name] for name in ("masks", "solver", "real")} | {"code": new["code"] | old["code"]}
-    old["posterior"] |= {name: new["posterior"][name] for name in ("bonus", "unexplained")}
+    old["posterior"] |= {name: new["posterior"][name] for name in ("bonus", "unexplained", "guidance")}
     old["posterior"]["oracle"]["network"]["optimiser"] = new["posterior"]["oracle"]["network"]["optimiser"]
 
 

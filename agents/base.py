@@ -80,7 +80,7 @@ class BaseAgent(Stateful, Generic[E]):
         "given_steps",
         "unfitted",
     )
-    remembers: ClassVar[bool] = False
+    remembers = False
     """Whether its network is recurrent."""
     Episode: type[E]
     settings: AgentSettings
@@ -88,7 +88,7 @@ class BaseAgent(Stateful, Generic[E]):
     def __init__(self, env: Env | Task, settings: AgentSettings, bins: int, recalls: bool = False) -> None:
         self.task, self.seed, self.device = Task.of(env), settings.seed, find_device(settings.device)
         if cell_factory(settings.network) and not self.remembers:
-            raise UsageError("A recurrent network needs VOQL without a horizon. Use that, or set a history instead.")
+            raise UsageError("A recurrent network needs PSRL, or VOQL without a horizon. Use one, or set a history.")
         differences = takes_differences(settings.network, settings.trunk)
         self.preprocessor = Preprocessor(self.task, settings.history, bins, recalls, differences)
         self.rng = np.random.default_rng(self.seed)
@@ -252,10 +252,7 @@ class BaseAgent(Stateful, Generic[E]):
 
     def module(self) -> nn.Module:
         """The policy as a torch module, for an agent that has one."""
-        raise UsageError(
-            f"{type(self).__name__} has no policy network to export: it searches its model for each action. "
-            "Use nv.load and agent.policy(), or train with --agent voql, which takes continuous actions too."
-        )
+        raise UsageError(f"{type(self).__name__} has no policy network to export. Use nv.load and agent.policy().")
 
     def predict(
         self,

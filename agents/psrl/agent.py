@@ -9,16 +9,21 @@ from neural_voql.agents.base import BaseAgent, Decide, OpenEpisode, TrajectorySa
 from neural_voql.agents.description import Parts
 from neural_voql.agents.psrl.continuous import ContinuousWorld
 from neural_voql.agents.psrl.finite import FiniteWorld
+from neural_voql.agents.psrl.recurrent import RecurrentWorld
 from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.agents.voql.module.policy import PolicyModule
 from neural_voql.bonuses import NoBonus
+from neural_voql.classes import cell_factory
 from neural_voql.devices import HOST, to_numpy, working_on
 from neural_voql.errors import UsageError
 from neural_voql.networks import mlp
+from neural_voql.recurrence.acting import NOTHING
 from neural_voql.replay import ReplayBuffer
+from neural_voql.replay.hindsight import Hindsight
 from neural_voql.settings import keywords_of
 from neural_voql.spaces import EncodedObservation, Env, Preprocessor, Task
+from neural_voql.spaces.goals import has_goals
 from neural_voql.spaces.limits import PLANNED_CHOICES, require_within
 from neural_voql.state import State
 
@@ -27,14 +32,17 @@ _UPDATES, _STAGE = 15, 500  # A fit's gradient steps over the root of its rows, 
 
 
 class PSRLEpisode(OpenEpisode):
-    """`predicted` is the draw's value of the first state, and `earned` the discounted return since."""
+    """`predicted` is the draw's value of the first state, and `earned` the discounted return since.
 
-    saved = (*OpenEpisode.saved, "predicted", "earned")
+    With a recurrent network, `carried` came from the last step, and `kept` is of the observation that is answered.
+    """
+
+    saved = (*OpenEpisode.saved, "predicted", "earned", "carried", "kept")
 
     def __init__(self, preprocessor: Preprocessor) -> None:
         super().__init__(preprocessor)
         self.predicted: float | None = None
-        self.earned = 0.0
+        self.earned, self.carried, self.kept = 0.0, NOTHING, NOTHING
 
 
 class PSRL(BaseAgent[PSRLEpisode]):
@@ -59,14 +67,18 @@ class PSRL(BaseAgent[PSRLEpisode]):
     def __init__(self, env: Env | Task, **settings: Any) -> None:
         """An untrained agent for the spaces and the time limit of `env`: a Gymnasium environment, or a vector."""
         self.settings = chosen = PSRLSettings.from_mapping(settings)
+        self.remembers = bool(cell_factory(chosen.network))
         super().__init__(env, chosen, bins=0, recalls=True)  # An action may show in the observations only later.
         action_spec, mend = self.preprocessor.action_spec, "Each is an input of PSRL's model, so use VOQL."
         require_within(action_spec.width, PLANNED_CHOICES, "The action space", "choices in all", mend)
         discount, self.longest = chosen.discount or discount_for(self.task.time_limit, terminates=False), 0
         """The longest episode that was truncated. It stands in for a time limit that the task does not state."""
-        self.replay = ReplayBuffer(self.preprocessor.obs_spec, action_spec, chosen.capacity, chosen.storage)
         with working_on(self.device):
-            self.continuous = ContinuousWorld(self.preprocessor, self.replay, chosen, discount, self.rng)
+            kind = RecurrentWorld if self.remembers else ContinuousWorld
+            self.continuous = kind(self.preprocessor, chosen, discount, self.rng)
+        self.replay = self.continuous.replay
+        if "hindsight" not in self.idle_settings():
+            self.continuous.hindsight = Hindsight(self.replay, self.task, chosen.hindsight)
         explores = not isinstance(self.continuous.posterior.bonus, NoBonus)
         self.finite = FiniteWorld(action_spec, self.replay, chosen.prize, discount, explores, self.rng.spawn(1)[0])
         self.is_finite, self.must_draw, self.fitted_at, self.draws = False, False, 0, 0
@@ -80,6 +92,17 @@ class PSRL(BaseAgent[PSRLEpisode]):
     @property
     def world(self) -> ContinuousWorld | FiniteWorld:
         return self.finite if self.is_finite else self.continuous
+
+    def attach(self, env: Env | Task) -> None:
+        super().attach(env)
+        if self.continuous.hindsight:
+            self.continuous.hindsight.goals = self.task.goals
+
+    def idle_settings(self) -> dict[str, str]:
+        idle = super().idle_settings()
+        if not has_goals(self.task.observation_space):
+            return idle | {"hindsight": "without an achieved and a desired goal"}
+        return idle | ({"hindsight": "with a recurrent network"} if self.remembers else {})
 
     def metrics(self) -> dict[str, float]:
         """The current value of each curve, by its TensorBoard tag."""
@@ -99,6 +122,7 @@ class PSRL(BaseAgent[PSRLEpisode]):
     def _fit(self, updates: int | None) -> None:
         """Usual refits, each as after enough new steps to earn its share of the updates, and each with its draw."""
         replay, effort = self.replay, self.settings.effort
+        self.continuous.note_given()
         total = updates or effort * _UPDATES * math.sqrt(len(replay.rows))
         steps = math.ceil(total / (2 * self.continuous.work(1)))
         stages = math.ceil(steps / min(_STAGE, len(replay.rows)))
@@ -121,13 +145,14 @@ class PSRL(BaseAgent[PSRLEpisode]):
         return Parts(self._network(), mlp, self.settings.bonus, maximiser, pairs)
 
     def _inferable(self) -> dict[str, float]:
-        return {"discount": self.discount}
+        return {"discount": self.discount} | ({"caution": self.continuous.near.caution} if self.given_steps else {})
 
     def _trajectory(self, most: int) -> TrajectorySample:
         numbers, slots, actions = self.replay.spaced(most)
         moves = np.array([self.preprocessor.action_spec.vector(action) for action in actions])
         steps = numbers + 1 - self.replay.given.up_to(numbers)
-        return TrajectorySample(steps, self.replay.points(slots).raw, moves, self.world.widths(slots, actions))
+        widths = self.world.widths(numbers % self.replay.capacity)
+        return TrajectorySample(steps, self.replay.points(slots).raw, moves, widths)
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
@@ -146,6 +171,10 @@ class PSRL(BaseAgent[PSRLEpisode]):
         starting = [episode for episode in observations if not episode.action]
         if starting:
             self._refit_if_due(between_episodes=True)  # The last episode may have been abandoned.
+        seen, kept = self.continuous.recalled([*observations.values()], [episode.carried for episode in observations])
+        observations = dict(zip(observations, seen, strict=True))
+        for episode, row in zip(observations, kept, strict=True):
+            episode.kept = row
         if not self.fitted_at:
             for episode, encoded in observations.items():
                 self._warm_up(episode, encoded)
@@ -171,7 +200,10 @@ class PSRL(BaseAgent[PSRLEpisode]):
         self, episode: PSRLEpisode, after: EncodedObservation, reward: float, terminated: bool, ended: bool
     ) -> None:
         slot, gap = self.replay.slot(after), episode.link(self.replay.added)
+        episode.carried = self.continuous.carried_on(episode.kept, episode.action)
         self.replay.add(episode.here, episode.action, reward, slot, terminated, gap)
+        if ended:
+            (after,), _ = self.continuous.recalled([after], [episode.carried])
         if ended and not terminated:
             self.longest = max(self.longest, episode.length)
             self._share_discount()
@@ -203,7 +235,7 @@ class PSRL(BaseAgent[PSRLEpisode]):
 
     def _refit(self, newest: int) -> None:
         replay = self.replay
-        tabulable = len(self.preprocessor.action_spec.sizes) == 1 and replay.counts.open
+        tabulable = len(self.preprocessor.action_spec.sizes) == 1 and replay.counts.open and not self.remembers
         self.is_finite = tabulable and (self.preprocessor.countable or replay.repeats)
         self.world.refit(newest)
         self._share_discount()

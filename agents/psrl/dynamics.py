@@ -70,11 +70,10 @@ class Dynamics:
         self.slope, self.constant = facts.trend[:-1], facts.trend[-1]
         self.state_range, self.reward_range = facts.state_range.unbind(), facts.reward_range.unbind()
 
-    def usual_reward(self, states: Tensor, moves: Tensor) -> Tensor:
-        """The mean reward of a step that goes on."""
-        inputs, column = torch.cat([states, moves], dim=1), states.shape[1]
-        rewards = (torch.addmm(self.constant, inputs, self.slope))[:, column] + self.network(inputs)[:, column]
-        return rewards.clamp(*self.facts.reward_range[:, 0])
+    def usual_reward(self, inputs: Tensor) -> Tensor:
+        """The mean reward of a step that goes on, from states and moves side by side."""
+        means = torch.addmm(self.constant, inputs, self.slope) + self.network(inputs)[:, : len(self.constant)]
+        return means[:, REWARD].clamp(*self.facts.reward_range[:, 0])
 
     def __call__(self, states: Tensor, moves: Tensor, shocks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         inputs, size = torch.cat([states, moves], dim=1), states.shape[1]

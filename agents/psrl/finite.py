@@ -55,8 +55,8 @@ class FiniteWorld(Stateful):
     def value(self, encoded: EncodedObservation, slot: int) -> float:
         return float(self.q[slot].max() if slot < len(self.q) else self.q.max())
 
-    def widths(self, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return self.replay.counts.widths(slots, actions)
+    def widths(self, rows: np.ndarray) -> np.ndarray:
+        return self.replay.counts.widths(self.replay.rows["here"][rows], self.replay.rows["action"][rows])
 
     def is_outdated(self, slot: int, action: list[float]) -> bool:
         """Whether a pair's visits have more than doubled since the draw (Ouyang et al., 2017)."""

@@ -1,14 +1,11 @@
 """The states in which PSRL's model moves."""
 
-import copy
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from neural_voql.devices import to_device
 from neural_voql.networks import build, smooth_mlp
-from neural_voql.planning import as_moves
 from neural_voql.regression import NetworkFit, Regression, Training
 from neural_voql.replay import ReplayBuffer
 from neural_voql.spaces import ActionSpec, ObservationSpec, Points
@@ -60,7 +57,7 @@ class StateCode(Stateful):
         if not (probe := self.probe):
             return
         batch = replay.transitions(probe.rng, min(self.chunk, _MOST_ROWS), newest)
-        moves, x, goes_on = as_moves(self.action_spec, batch.actions), batch.here.x, batch.continues.float()
+        moves, x, goes_on = self.action_spec.vectors(batch.actions), batch.here.x, batch.continues.float()
         here, after = (torch.cat([seen, moves], dim=1) for seen in (x, batch.after.x))
         for fit in range(fits):
             later = _DISCOUNT * goes_on * probe.predict(after)[:, :2, 0].sum(1)  # If the action were held.
@@ -83,9 +80,6 @@ class StateCode(Stateful):
             pulled = spans[0].T @ (spans[0] @ self.basis) + spans[1].T @ (spans[1] @ self.basis)
             self.basis = _orthonormal(pulled + 1e-2 / x.shape[1] * self.basis)
         self.gain = 1 / (float((x @ self.basis).square().mean().sqrt()) or 1.0)
-
-    def frozen(self) -> "StateCode":
-        return copy.copy(self)
 
 
 def _orthonormal(matrix: Tensor) -> Tensor:

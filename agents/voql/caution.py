@@ -1,6 +1,7 @@
 """VOQL on given data: it leans on the pessimistic estimate and keeps near the data, until its own steps take over."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -41,29 +42,61 @@ def leaning(estimates: np.ndarray, caution: float) -> np.ndarray:
     return leant
 
 
-class NearData(Stateful):
-    """A maximiser that confines the `inner` one to the support of a behaviour model, in acting and in targets."""
+class WithinSupport(Stateful):
+    """A maximiser that confines the `inner` one to the support of a behaviour model, as far as the `setting` asks."""
 
-    saved = ("inner", "behaviour", "rng")
+    saved: ClassVar[tuple[str, ...]] = ("inner", "behaviour")
+
+    def __init__(self, inner: Maximiser, behaviour: Behaviour, replay: ReplayBuffer, setting: FloatOrAuto) -> None:
+        self.inner, self.behaviour, self.replay, self.setting = inner, behaviour, replay, setting
+
+    @property
+    def caution(self) -> float:
+        return caution_of(self.replay, self.setting)
+
+    def support(self, frozen: bool = False) -> Support:
+        network, share = self.behaviour.network, self.behaviour.least_share(len(self.replay.rows))
+        predict = network.snapshot() if frozen else network.predict
+        return Support(predict, self.behaviour.action_spec, self.caution, share)
+
+    def propose(self, states: Points) -> Tensor:
+        return self._placed(states, self.inner.propose(states))
+
+    def explore(self, states: Points) -> Tensor:
+        return self._placed(states, self.inner.explore(states))
+
+    def improve(self, states: Points, forbidden: np.ndarray | None, objective: Objective) -> None:
+        support, dimensions = self.support(), self.behaviour.action_spec.continuous_dims
+
+        def confined(inputs: Points) -> Tensor:
+            x, proposals = inputs.x[:, :-dimensions].detach(), inputs.x[:, None, -dimensions:]
+            return objective(Points.standard(torch.cat([x, support.placed(x, proposals)[:, 0]], dim=1)))
+
+        self.inner.improve(states, forbidden, confined if support.caution else objective)
+
+    def snapshot(self) -> Proposer:
+        support, propose = self.support(frozen=True), self.inner.snapshot()
+        return (lambda states: support.placed(states.x, propose(states))) if support.caution else propose
+
+    def _placed(self, states: Points, proposals: Tensor) -> Tensor:
+        return self.support().placed(states.x, proposals) if self.caution else proposals
+
+
+class NearData(WithinSupport):
+    """VOQL's, in acting and in targets. It also leans on the pessimistic estimate."""
+
+    saved = (*WithinSupport.saved, "rng")
 
     def __init__(
         self, inner: Maximiser, behaviour: Behaviour, q: QFunction, replay: ReplayBuffer, rng: np.random.Generator
     ) -> None:
-        self.inner, self.behaviour, self.q, self.replay = inner, behaviour, q, replay
-        self.settings, self.rng = q.calibration.settings, rng
-
-    @property
-    def caution(self) -> float:
-        return caution_of(self.replay, self.settings.caution)
+        super().__init__(inner, behaviour, replay, q.calibration.settings.caution)
+        self.q, self.settings, self.rng = q, q.calibration.settings, rng
 
     @property
     def pessimism(self) -> float:
         """The `scale` of the `cautious_fit`."""
         return self.caution * self.q.calibration.bonus_size
-
-    def support(self, frozen: bool = False) -> Support:
-        network, share = self.behaviour.network, self.behaviour.least_share(len(self.replay.rows))
-        return Support(network.snapshot() if frozen else network.predict, self.q.action_spec, self.caution, share)
 
     def narrowed(self, batch: Segments) -> Segments:
         """Learn a batch's behaviour, and forbid in it the discrete choices that are unlike that.
@@ -79,30 +112,13 @@ class NearData(Stateful):
         self.behaviour.fit(x, actions, self.settings.updates, len(self.replay.rows))
         return replace(batch, forbidden=unsupported(self.support(), batch.points, batch.forbidden))
 
-    def propose(self, states: Points) -> Tensor:
-        return self._placed(states, self.inner.propose(states))
-
-    def explore(self, states: Points) -> Tensor:
-        return self._placed(states, self.inner.explore(states))
-
     def improve(self, states: Points, forbidden: np.ndarray | None, objective: Objective) -> None:
-        support, dimensions = self.support(), self.q.action_spec.continuous_dims
-
         def cautious(inputs: Points) -> Tensor:
-            x, proposals = inputs.x[:, :-dimensions].detach(), inputs.x[:, None, -dimensions:]
-            inputs = Points.standard(torch.cat([x, support.placed(x, proposals)[:, 0]], dim=1))
             outputs = self.q.oracle.predict(inputs)
             low = cautious_fit(outputs[:, MEAN], outputs[:, F_MINUS_2], self.q.calibration.bonus_size)
-            return objective(inputs).lerp(low[:, None], support.caution)
+            return objective(inputs).lerp(low[:, None], self.caution)
 
-        self.inner.improve(states, forbidden, cautious if support.caution else objective)
-
-    def snapshot(self) -> Proposer:
-        support, propose = self.support(frozen=True), self.inner.snapshot()
-        return (lambda states: support.placed(states.x, propose(states))) if support.caution else propose
-
-    def _placed(self, states: Points, proposals: Tensor) -> Tensor:
-        return self.support().placed(states.x, proposals) if self.caution else proposals
+        super().improve(states, forbidden, cautious if self.caution else objective)
 
 
 def unsupported(support: Support, states: Points, forbidden: np.ndarray | None) -> np.ndarray | None:

@@ -11,7 +11,7 @@ from torch import Tensor
 from neural_voql.devices import to_device
 from neural_voql.maximisers import Actor, Candidates, Enumeration, Maximiser
 from neural_voql.networks import build, mlp
-from neural_voql.planning.model import Model, as_moves, is_sound
+from neural_voql.planning.model import Model, is_sound
 from neural_voql.planning.returns import lambda_returns
 from neural_voql.regression import NetworkFit, Regression, Training, at
 from neural_voql.spaces import ActionSpec, ObservationSpec, Points
@@ -64,10 +64,16 @@ class ActorCritic(Stateful):
     saved = ("critic", "maximiser", "ends", "alive", "rng")
 
     def __init__(
-        self, size: int, action_spec: ActionSpec, models: int, discount: float, rng: np.random.Generator
+        self,
+        size: int,
+        action_spec: ActionSpec,
+        models: int,
+        discount: float,
+        rng: np.random.Generator,
+        hidden: int = 0,
     ) -> None:
-        """`size` is that of a state."""
-        self.action_spec, self.models, self.discount = action_spec, models, discount
+        """The networks read the first `size` values of a state. The `hidden` ones that follow are for the models."""
+        self.size, self.action_spec, self.models, self.discount = size, action_spec, models, discount
         self.rng, critic_rng, actor_rng = rng.spawn(3)
         trunk, features = build(mlp, ObservationSpec(size + action_spec.continuous_dims), critic_rng)
         self.critic = NetworkFit(trunk, features, models, action_spec.scored, _TRAINING, critic_rng)
@@ -75,7 +81,7 @@ class ActorCritic(Stateful):
         if action_spec.continuous_dims:
             slower = replace(_TRAINING, learning_rate=_ACTOR_RATE * _TRAINING.learning_rate)
             self.maximiser = Actor(mlp, ObservationSpec(size), action_spec, models, slower, actor_rng)
-        self.ends, self.alive = torch.zeros(models * _PATHS, size), torch.zeros(models * _PATHS)
+        self.ends, self.alive = torch.zeros(models * _PATHS, size + hidden), torch.zeros(models * _PATHS)
         self._paths = torch.arange(models * _PATHS)
         self._owners = self._paths // _PATHS
 
@@ -133,9 +139,9 @@ class ActorCritic(Stateful):
         self, models: Sequence[Model], starts: Tensor, real: Steps | None, forbids: Forbids
     ) -> tuple[_Imagined, Tensor]:
         """The paths, and the values of their last states. A path starts afresh where it ends or diverges."""
-        rng, (paths, size) = self.rng, self.ends.shape
+        rng, paths, size = self.rng, len(self.ends), self.size
         fresh = starts[to_device(rng.integers(len(starts), size=(_STEPS + 1, paths)))]
-        fresh += _JITTER * normal(rng, _STEPS + 1, paths, size)
+        fresh[..., :size] += _JITTER * normal(rng, _STEPS + 1, paths, size)
         carried = to_device(rng.random(paths)) < _CARRIED * self.alive
         states, alive, rows = self.ends.where(carried[:, None], fresh[-1]), torch.ones(paths), []
         if real:
@@ -143,8 +149,8 @@ class ActorCritic(Stateful):
             real = Steps(*(column[picked] for column in real))
             states[: len(picked)] = real.states
         for step, shocks in enumerate(normal(rng, _STEPS, paths, size)):
-            actions, peaks, strays = self._explore(states, forbids(states))
-            parts = (part.split(_PATHS) for part in (states, as_moves(self.action_spec, actions), shocks))
+            actions, peaks, strays = self._explore(states[:, :size], forbids)
+            parts = (part.split(_PATHS) for part in (states, self.action_spec.vectors(actions), shocks))
             outcomes = (model(*own) for model, *own in zip(models, *parts, strict=True))
             rewards, after, continues = map(torch.cat, zip(*outcomes, strict=True))
             if real and not step:
@@ -153,19 +159,19 @@ class ActorCritic(Stateful):
             sound = is_sound(rewards, after, continues)
             rewards, continues = rewards.where(sound, 0), continues.where(sound, 0)
             traces, weights = _TRACE * (sound & ~strays), alive.clamp(min=_LEAST_WEIGHT) * sound
-            rows.append(_Imagined(states, actions, rewards, continues, peaks, traces, weights))
+            rows.append(_Imagined(states[:, :size], actions, rewards, continues, peaks, traces, weights))
             goes_on = continues > 0
             states, alive = after.where(goes_on[:, None], fresh[step]), (alive * continues).where(goes_on, 1)
         self.ends, self.alive = states, alive
-        return _Imagined(*map(torch.stack, zip(*rows, strict=True))), self._explore(states, forbids(states))[1]
+        return _Imagined(*map(torch.stack, zip(*rows, strict=True))), self._explore(states[:, :size], forbids)[1]
 
-    def _explore(self, states: Tensor, forbidden: np.ndarray | None) -> tuple[Tensor, Tensor, Tensor]:
+    def _explore(self, states: Tensor, forbids: Forbids) -> tuple[Tensor, Tensor, Tensor]:
         """For each path: an action, the value of the best one for its own model, and whether it is a random one."""
         spec, points, rng = self.action_spec, Points.standard(states), self.rng
         proposals = self.maximiser.propose(points)
         if spec.continuous_dims:
             proposals = proposals.unflatten(1, (self.models, -1))[self._paths, self._owners]
-        candidates = Candidates(spec, points, proposals, forbidden)
+        candidates = Candidates(spec, points, proposals, forbids(states))
         values = candidates.allowed(self._objective(candidates.inputs))[self._paths, :, self._owners]
         peaks, best = spec.peak(values).max(1)
         parts, anything = [], to_device(rng.random((len(states), 1)) < _RANDOM)

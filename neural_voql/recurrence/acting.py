@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from neural_voql.devices import to_device, to_numpy
-from neural_voql.recurrence.encoder import HistoryEncoder
+from neural_voql.recurrence.encoder import HistoryEncoder, View, in_full
 from neural_voql.spaces import EncodedObservation, Scaler, points_of
 
 NOTHING = np.zeros(0, np.float32)
@@ -14,10 +14,14 @@ NOTHING = np.zeros(0, np.float32)
 
 
 def recall(
-    encoder: HistoryEncoder, scaler: Scaler, seen: list[EncodedObservation], carried: list[np.ndarray]
+    encoder: HistoryEncoder,
+    scaler: Scaler,
+    seen: list[EncodedObservation],
+    carried: list[np.ndarray],
+    view: View = in_full,
 ) -> tuple[list[EncodedObservation], np.ndarray]:
     """Each observation with its summary, and a row for each that `carry` completes. That begins with the state."""
-    x, before = points_of(seen, scaler).x, np.zeros((len(seen), encoder.carried_size), np.float32)
+    x, before = view(points_of(seen, scaler)), np.zeros((len(seen), encoder.carried_size), np.float32)
     for row, values in zip(before, carried, strict=True):
         row[: len(values)] = values
     with torch.no_grad():

@@ -1,5 +1,7 @@
 """From an episode so far to a few numbers, which a function class reads beside the observation."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,13 +9,19 @@ from torch import Tensor, nn
 from neural_voql.devices import HOST, current_device, working_on
 from neural_voql.networks import Factory, build
 from neural_voql.networks.cells import CellFactory, made_cell
-from neural_voql.spaces import ActionSpec, ObservationSpec
+from neural_voql.spaces import ActionSpec, ObservationSpec, Points
 from neural_voql.state import torch_seeded_by
 
 SUMMARY = 16
 """The values that a function class reads of the state. All of it would drown a short observation."""
 WIDTH = 64
 """Of a cell's input."""
+View = Callable[[Points], Tensor]
+"""What an encoder is shown of some observations."""
+
+
+def in_full(points: Points) -> Tensor:
+    return points.x
 
 
 class HistoryEncoder(nn.Module):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from neural_voql.devices import to_device, to_numpy
-from neural_voql.recurrence.encoder import SUMMARY, HistoryEncoder
+from neural_voql.recurrence.encoder import SUMMARY, HistoryEncoder, View, in_full
 from neural_voql.replay import ReplayBuffer, Segments
 from neural_voql.replay.table import Table
 from neural_voql.spaces import ObservationSpec, Points, Scaler
@@ -46,6 +46,7 @@ class RecurrentReplay(ReplayBuffer):
         capacity = min(capacity, max(int(storage * 2**29) // state.itemsize, 256))
         super().__init__(obs_spec, encoder.action_spec, capacity, storage, yielded + capacity * state.itemsize)
         self.encoder, self.remembered = encoder, Table(state=state)
+        self.view: View = in_full
 
     def remember(self, state: np.ndarray) -> None:
         """Give the coming transition its state."""
@@ -64,6 +65,10 @@ class RecurrentReplay(ReplayBuffer):
 
     def restandardise(self) -> None:
         super().restandardise()
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Scale the changes anew, and work out all the states."""
         rows, plain = self.rows_since(0), self.encoder.plain
         if len(plain):
             sample = self.in_chunks(rows[:: len(rows) // _SAMPLED + 1])
@@ -78,7 +83,7 @@ class RecurrentReplay(ReplayBuffer):
 
     def segments(self, rng: np.random.Generator, length: int, count: int, newest: int) -> Unrolled:
         batch, encoder = super().segments(rng, length, count, newest), self.encoder
-        x, here, after = batch.points.x, batch.here.flatten(), batch.after.flatten()
+        x, here, after = self.view(batch.points), batch.here.flatten(), batch.after.flatten()
         plain, joined = x[:, encoder.plain], self.follows(batch.rows)
         joined[0] = False
         steps = encoder.steps(plain[after] - plain[here], batch.actions.flatten(0, 1))
@@ -142,4 +147,4 @@ class RecurrentReplay(ReplayBuffer):
             states[rows[level]] = to_numpy(encoder.cell(inputs[to_device(level)], to_device(states[earlier[level]])))
 
     def _x(self, column: str, rows: np.ndarray) -> Tensor:
-        return self.points(self.rows[column][rows]).x
+        return self.view(self.points(self.rows[column][rows]))

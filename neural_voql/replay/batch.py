@@ -40,3 +40,5 @@ class Transitions:
     continues: Tensor
     stands_for: Tensor
     """How many stored transitions each one represents."""
+    rows: np.ndarray
+    """Where they are stored."""

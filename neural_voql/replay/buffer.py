@@ -207,6 +207,10 @@ class ReplayBuffer(Stateful):
         rows = np.full((length, count), ends % stored)
         for t in range(length - 1, 0, -1):
             rows[t - 1] = (rows[t] - np.maximum(gaps[rows[t]], 1)) % stored
+        return self.segments_at(rows)
+
+    def segments_at(self, rows: np.ndarray) -> Segments:
+        """Those of these `rows` (length, segments)."""
         follows = to_device(self.follows(rows))
         slots, (here, after) = _compact(self.rows["here"][rows], self.rows["after"][rows])
         action, reward, continues = self._columns(rows)
@@ -229,7 +233,7 @@ class ReplayBuffer(Stateful):
             stands_for = np.concatenate([*shares, np.ones(len(fresh))], dtype=np.float32)
         here, after = (self.points(self.rows[name][rows]) for name in ("here", "after"))
         action, reward, continues = self._columns(rows)
-        return Transitions(here, action, reward, after, continues, to_device(stands_for * self.weights(rows)))
+        return Transitions(here, action, reward, after, continues, to_device(stands_for * self.weights(rows)), rows)
 
     def _numbers(self, rows: np.ndarray) -> np.ndarray:
         return self.added - 1 - (self.added - 1 - rows) % self.capacity

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from neural_voql.devices import to_device, to_numpy
-from neural_voql.replay.batch import Segments
+from neural_voql.replay.batch import Segments, Transitions
 from neural_voql.replay.buffer import ReplayBuffer
 from neural_voql.spaces import Points, Task
 from neural_voql.spaces.encoding import value_counts
@@ -77,6 +77,12 @@ class Hindsight(Stateful):
             continues=to_device(continues),
             follows=to_device(follows & ~changed),
         )
+
+    def relabelled_singly(self, batch: Transitions, rng: np.random.Generator) -> Transitions:
+        """The same for single transitions."""
+        new = self.relabelled(self.replay.segments_at(batch.rows[None]), rng)
+        here, after = (new.points[to_numpy(places[0])] for places in (new.here, new.after))
+        return replace(batch, here=here, rewards=new.rewards[0], after=after, continues=new.continues[0])
 
     def _mixed(self, inputs: np.ndarray) -> np.ndarray:
         """Inputs (n, size) whose scale fits relabelled ones too: every other has its achieved goal as the desired."""

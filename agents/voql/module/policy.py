@@ -17,6 +17,7 @@ from neural_voql.agents.voql.policy import GreedyPolicy
 from neural_voql.agents.voql.recurrent_learner import RecurrentLearner
 from neural_voql.errors import UsageError
 from neural_voql.maximisers import Actor
+from neural_voql.recurrence import HistoryEncoder
 from neural_voql.spaces import Preprocessor
 from neural_voql.spaces.points import followed_by
 from neural_voql.spaces.scaling import Unscaled
@@ -64,9 +65,14 @@ class PolicyModule(nn.Module):
             self.table = TableLookup(learner.replay, tabled) if (tabled >= 0).any() else None
         self.inputs += [self.decode.mask_spec] * needs_mask
         if self.history:
-            self.inputs.append(TensorSpec("state", (self.history.carried_size,), np.dtype(np.float32)))
-            self.outputs.append(replace(self.inputs[-1], name="next_state"))
+            self.remember_with(self.history)
         self.eval()
+
+    def remember_with(self, history: HistoryEncoder) -> None:
+        """Read the observations with this recurrent network, whose state is then the last input and output."""
+        self.history = history
+        self.inputs.append(TensorSpec("state", (history.carried_size,), np.dtype(np.float32)))
+        self.outputs.append(replace(self.inputs[-1], name="next_state"))
 
     def forward(self, observation: Any, action_mask: Any = None, step: Any = None, state: Any = None) -> Any:
         """The actions, as a tensor, or as a dict or a tuple of them. Each argument is a batch of n, too.

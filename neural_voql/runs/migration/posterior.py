@@ -1,5 +1,7 @@
 """Up to format 4, PSRL searched its model for each action. The model stays, and a critic and an actor solve it."""
 
+import torch
+
 from neural_voql.agents.psrl.agent import PSRL
 from neural_voql.agents.psrl.posterior import sampler_of
 from neural_voql.bonuses import Layout, make_bonus
@@ -16,7 +18,9 @@ def move_posterior(agent: State, fresh: State) -> None:
     """
     old, new = agent["continuous"], fresh["continuous"]
     agent["longest"], agent["former_bonus"] = 0, old["posterior"]["bonus"]
-    old |= {name: new[name] for name in ("masks", "solver", "real")} | {"code": new["code"] | old["code"]}
+    old |= {name: new[name] for name in ("masks", "solver", "real", "hindsight")} | {"code": new["code"] | old["code"]}
+    for _, episode in agent["lanes"]:
+        episode["carried"] = episode["kept"] = torch.zeros(0)
     old["posterior"] |= {name: new["posterior"][name] for name in ("bonus", "unexplained", "guidance")}
     old["posterior"]["oracle"]["network"]["optimiser"] = new["posterior"]["oracle"]["network"]["optimiser"]
 

@@ -1,4 +1,4 @@
-"""VOQL with a GRU on tasks that hide their state, beside RecurrentPPO. docs/memory.md has the method."""
+"""Our agents with a GRU on tasks that hide their state, beside RecurrentPPO. docs/memory.md has the method."""
 
 import math
 import time
@@ -18,7 +18,9 @@ from referee import Goal, Referee
 import neural_voql as nv
 
 PEER = "RecurrentPPO"
-OURS = {"gru": {"network": "gru"}, "default": {}}
+OURS = {"gru": {"network": "gru"}, "default": {}, "PSRL": {"network": "gru"}}
+PSRL_GOALS = {"Pendulum": (Goal(-200, 500), 3000)}
+"""The rows that PSRL runs too, with its own intervals and budgets."""
 _SHOP_RULE = 11_900  # The mean of 18,000 at a demand of 2, and of 5,800 at a demand of 1.
 _PEER_BUDGETS, _LONG_RUN = 5, 20_000
 
@@ -86,12 +88,13 @@ def peer_settings(row: Row, budget: int) -> dict[str, Any]:
 def measure(task: str, learner: str, seed: int, budget: int) -> Record:
     row = ROWS[task]
     fitted = LargestAllowed if (task, learner) == ("Shop", PEER) else lambda env: env
-    algorithm = import_peer(PEER) if learner == PEER else nv.VOQL
-    referee = Referee(fitted(BothDemands() if task == "Shop" else row.make()), row.goal, seed, budget)
+    algorithm = import_peer(PEER) if learner == PEER else nv.PSRL if learner == "PSRL" else nv.VOQL
+    goal = PSRL_GOALS[task][0] if learner == "PSRL" else row.goal
+    referee = Referee(fitted(BothDemands() if task == "Shop" else row.make()), goal, seed, budget)
     if learner == PEER:
         train_peer(algorithm, lambda: fitted(row.make()), peer_settings(row, budget), seed, row.goal.interval, referee)
     else:
-        train_agent(algorithm, row.make(), OURS[learner], seed, row.goal.interval, referee)
+        train_agent(algorithm, row.make(), OURS[learner], seed, goal.interval, referee)
     return referee.result
 
 
@@ -129,6 +132,8 @@ def main() -> None:
         budgets = dict.fromkeys(OURS, row.budget) | {PEER: min(_PEER_BUDGETS * row.budget, options.peer_steps)}
         learners = [name for name in ("gru", row.other) if name in options.learners]
         jobs += [{"task": task, "learner": name, "seed": seed, "budget": budgets[name]} for name in learners]
+        if task in PSRL_GOALS and "PSRL" in options.learners:
+            jobs.append({"task": task, "learner": "PSRL", "seed": seed, "budget": PSRL_GOALS[task][1]})
     header = ["task", "learner", "steps", "CPU s", "each seed, in thousands", "best return of each miss"]
     tables = [table("Returns", header, lines(run_all(measure, jobs, options)))] if "returns" in options.parts else []
     if "lengths" in options.parts:

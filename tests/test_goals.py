@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from toys import quick, same_state, trained
+from toys import agents, quick, same_state, trained
 
 import neural_voql as nv
 
@@ -68,12 +68,42 @@ def test_hindsight_solves_what_is_never_reached_by_chance():
     assert lengths[0] < 0.3 < 0.7 < lengths[0.8]
 
 
-def test_a_saved_agent_gets_the_reward_function_back(tmp_path):
-    agent = quick(nv.VOQL, Bits(), capacity=256)
-    nv.train(agent, Bits(), 300, tmp_path, eval_episodes=0)
+class Target(gym.Env):
+    """A point on a line, which is paid only within a narrow band around a goal that starts out of reach."""
+
+    observation_space = spaces.Dict({key: spaces.Box(-9, 9, (1,)) for key in ("achieved_goal", "desired_goal")})
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def compute_reward(self, achieved, desired, info):
+        return 1.0 * (np.abs(achieved - desired)[..., 0] < 0.3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.goal, self.left = np.float32(self.np_random.uniform(-1, 1, 1)), np.float32([8]), 5
+        return {"achieved_goal": self.x, "desired_goal": self.goal}, {}
+
+    def step(self, action):
+        self.x, self.left = self.x + action, self.left - 1
+        reward = self.compute_reward(self.x, self.goal, {})
+        return {"achieved_goal": self.x, "desired_goal": self.goal}, reward, False, not self.left, {}
+
+
+@pytest.mark.parametrize(("share", "learns"), [(0.5, True), (0, False)])
+def test_psrl_learns_to_reach_goals_that_were_never_set(share, learns):
+    agent = nv.PSRL(Target(), hindsight=share)
+    agent.add_episodes(nv.collect(lambda *_, rng=np.random.default_rng(0): rng.uniform(-1, 1, 1), Target(), 200))
+    agent.fit()
+    ways = [agent.policy()({"achieved_goal": np.float32([0]), "desired_goal": np.float32([x])})[0] for x in (-0.6, 0.6)]
+    assert (ways == pytest.approx([-0.6, 0.6], abs=0.3)) == learns
+
+
+@agents
+def test_a_saved_agent_gets_the_reward_function_back(tmp_path, agent):
+    agent = quick(agent, Bits(8), capacity=256)
+    nv.train(agent, Bits(8), 300, tmp_path, eval_episodes=0)
     loaded, detached = nv.load(tmp_path), nv.load(tmp_path)
     for each in (agent, loaded):
-        nv.train(each, Bits(), 70)
+        nv.train(each, Bits(8), 70)
     assert same_state(agent.state_dict(), loaded.state_dict())
     with pytest.warns(UserWarning, match="attach"):
         detached.fit(2)

@@ -275,14 +275,15 @@ def test_a_run_resumes_exactly_without_its_source(here, agent):
     assert (nv.load("whole").steps, nv.load("next").given_steps) == (70, 109)
 
 
+@agents
 @pytest.mark.parametrize("continuous", [False, True])
-def test_it_improves_on_the_data_without_leaving_it(continuous):
+def test_it_improves_on_the_data_without_leaving_it(agent, continuous):
     """In the data a larger action always pays more, so an incautious agent walks off the cliff."""
     env, rng = Bet(continuous), np.random.default_rng(0)
-    seen, leaves = rng.uniform(-1, 1, (20, 2)).astype(np.float32), {}
+    kind, seen, leaves = agent, rng.uniform(-1, 1, (20, 2)).astype(np.float32), {}
     episodes = nv.collect(lambda *_: rng.uniform(-0.4, 0.4, 1) if continuous else rng.integers(2), env, 300)
     for caution in (0, "auto"):
-        agent = nv.VOQL(env, caution=caution)
+        agent = kind(env, caution=caution)
         agent.add_episodes(episodes)
         agent.fit(300)
         leaves[caution] = agent.predict(seen)[0].max() > (0.5 if continuous else 1)

@@ -31,6 +31,9 @@ def test_the_equations_by_hand():
     assert_close(eq.termination_chance(tensor([-0.95, 0, 0.45, 2]), oversampling=3), tensor([0, 0.25, 0.5, 1]))
     squares, counted = tensor([[1.0, 99], [3, 99], [50, 99]]), tensor([[1.0, 1], [1, 1], [0, 1]])
     assert eq.variance_correction(squares, torch.ones(3, 2), counted).tolist() == [2, 4]
+    errors = tensor([1.0, -1])
+    assert [eq.guidance(errors, k * errors, variance) for k, variance in ((2, 1), (2, 6), (0.5, 1))] == [0.75, 0.5, 0]
+    assert [eq.hope(guidance) for guidance in (0, 1)] == [1, 0.05]
     assert eq.evidence(tensor(3.0), tensor(0.5)) == 18
     assert_close(eq.importance(tensor([0, 0.5, 1])), tensor([1, 0.25, 0.02]))
     assert [eq.added_decay(tensor([0.5] * count)) for count in (8, 999)] == [0.02, 0.5]
@@ -206,6 +209,21 @@ def test_every_network_controls_a_noisy_task_and_carries_on_after_loading(tmp_pa
     assert nv.evaluate(loaded, home(), 3) == result
     assert nv.train(loaded, home(), 40) == nv.train(agent, home(), 40)
     assert same_state(loaded.state_dict(), agent.state_dict())
+
+
+@pytest.mark.parametrize("pays_for", ["state", "action", "nothing"])
+def test_only_rewards_that_depend_on_the_state_shrink_the_prior(pays_for):
+    class Paid(gym.Wrapper):
+        def step(self, action):
+            seen, reward, *rest = self.env.step(action)
+            return (
+                seen,
+                {"state": reward, "action": -(action[0] ** 2), "nothing": self.np_random.normal()}[pays_for],
+                *rest,
+            )
+
+    facts = trained(nv.PSRL, Paid(home()), 300).continuous.posterior.facts
+    assert facts.prior[-2] / facts.unit < 2 if pays_for == "state" else facts.prior[-2] / facts.unit > 8
 
 
 def test_a_linear_model_solves_a_linear_task():

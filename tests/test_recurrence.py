@@ -11,7 +11,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
-from toys import QUICK, Anything, Tiller, quick, same_state, trained
+from toys import QUICK, Anything, Tiller, agents, quick, same_state, trained
 
 import neural_voql as nv
 from neural_voql.recurrence import SUMMARY
@@ -133,10 +133,11 @@ def test_values_read_the_memory():
     assert np.abs(agent.values_along(path) - paid)[last].mean() < 0.25  # Without a memory it would be 0.5 at best.
 
 
+@agents
 @pytest.mark.parametrize("case", ["discrete", "mixed", "attention"])
-def test_the_module_and_onnx_take_and_return_the_state(here, case):
+def test_the_module_and_onnx_take_and_return_the_state(here, agent, case):
     env = Tiller(mixed=True) if case == "mixed" else Anything(LINE, spaces.Discrete(3))
-    agent = trained(nv.VOQL, env, 130, network=cell_of_the_manual("Attention") if case == "attention" else "gru")
+    agent = trained(agent, env, 130, network=cell_of_the_manual("Attention") if case == "attention" else "gru")
     exported, module, policy = nv.export(agent, "policy.onnx"), agent.module(), agent.policy()
     assert (exported.inputs[-1].name, exported.outputs[-1].name) == ("state", "next_state")
     session, state = onnxruntime.InferenceSession("policy.onnx"), np.zeros((1, *exported.inputs[-1].shape), np.float32)
@@ -152,21 +153,22 @@ def test_the_module_and_onnx_take_and_return_the_state(here, case):
     assert np.abs(state).max() > 0.1
 
 
-def test_resuming_is_exact_in_the_middle_of_an_episode_and_of_a_full_buffer(here):
+@agents
+def test_resuming_is_exact_in_the_middle_of_an_episode_and_of_a_full_buffer(here, agent):
     def steps(agent, count):
         for _ in range(count):
             seen = np.float32(np.sin([agent.steps, 2 * agent.steps]))
             action = agent.act(seen)
             agent.observe(np.float32(np.sin([agent.steps + 1, 2 * agent.steps + 2])), action[0], False, False)
 
-    first, second = (quick(nv.VOQL, Anything(LINE, LINE), network="gru", capacity=256) for _ in range(2))
+    first, second = (quick(agent, Anything(LINE, LINE), network="gru", capacity=256) for _ in range(2))
     steps(first, 270)
     nv.runs.checkpoint.write(here / "saved.safetensors", first.state_dict())
     second.load_state_dict(nv.runs.checkpoint.read(here / "saved.safetensors")[0])
     steps(first, 70)
     steps(second, 70)
     assert same_state(first.state_dict(), second.state_dict())
-    assert len(first.learner.replay.remembered) == 256
+    assert len(first.replay_buffer().remembered) == 256
 
 
 def test_a_run_folder_opens_and_is_diagnosed(here):
@@ -183,6 +185,25 @@ def test_it_learns_to_remember_from_given_episodes():
     agent.fit(80)
     assert nv.evaluate(agent, Recall(), 20).mean == 1
     assert agent.module()(np.float32([[1, 0]]))[1].shape == (1, 64 + 2 + 2 + 1)
+
+
+@pytest.mark.parametrize(("network", "remembers"), [("gru", True), ("mlp", False)])
+def test_psrl_learns_to_remember_from_given_episodes_and_carries_on(here, network, remembers):
+    agent = nv.PSRL(Recall(), network=network)
+    agent.add_episodes(trained(nv.VOQL, Recall(), 400, warmup=1000))
+    nv.train(agent, Recall(), 8, "run")
+    assert (nv.evaluate(agent, Recall(), 30).mean == 1) == remembers
+    assert nv.diagnose("run").plots.exists()
+
+
+@pytest.mark.parametrize("observations", [LINE, spaces.Box(0, 255, (6, 6, 3), np.uint8)], ids=["whole", "projected"])
+def test_psrl_imagines_the_memory_that_it_would_have(observations):
+    envs = gym.vector.SyncVectorEnv([lambda: Anything(observations, spaces.Discrete(3))] * 2)
+    world = trained(nv.PSRL, envs, 70, network="gru", trunk="auto" if observations is LINE else "cnn").continuous
+    world.replay.refresh()
+    (_, steps), gaps = world._sample(1000, 1), world.replay.rows["gap"]
+    (later,) = gaps.nonzero()
+    np.testing.assert_allclose(steps.after[later - gaps[later]], steps.states[later], atol=1e-4)
 
 
 @nv.by_name
@@ -247,7 +268,6 @@ def test_a_faulty_cell_is_named(step, complaint):
 def test_refusals():
     goals = spaces.Dict(observation=LINE, achieved_goal=LINE, desired_goal=LINE)
     for make, complaint in [
-        (lambda: nv.PSRL(Recall(), network="gru"), "needs VOQL"),
         (lambda: nv.VOQL(Recall(), network="gru", horizon=4), "without a horizon"),
         (lambda: nv.VOQL(Recall(), network="mcnn", trunk=cell_of_the_manual("LSTM")), "as the network"),
         (lambda: nv.VOQL(Recall(), network=nv.recurrent(lambda size: torch.nn.GRUCell(size, 4))), "state_size"),

@@ -119,11 +119,14 @@ class ContinuousWorld(Stateful):
         self.posterior.refit(rows, newest, fits, unit, self._bounds())
         self._keep(steps._replace(rewards=rows.rewards), math.ceil(_SIDE_SHARE * fits))
 
-    def rebuild(self, mask_fits: int) -> None:
-        """Derive from the model's weights and the stored steps all else that a draw needs."""
+    def rebuild(self, fits: int, mask_fits: int) -> None:
+        """Derive all that a draw needs from the stored steps and the model's weights, after any `fits` of these."""
         rows, steps = self._sample(self._most_rows(), 1)
         rows = replace(rows, rewards=self.shaping.rewards(rows))
-        self.posterior.measure_spread(rows)
+        if fits:
+            self.posterior.refit(rows, len(rows.states), fits, self.posterior.facts.unit, self._bounds())
+        else:
+            self.posterior.measure_spread(rows)
         self._keep(steps._replace(rewards=rows.rewards), mask_fits)
 
     def draw(self, encoded: EncodedObservation) -> None:

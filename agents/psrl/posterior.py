@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from neural_voql.agents.psrl import equations as eq
 from neural_voql.agents.psrl.dynamics import REWARD, Dynamics, Facts
@@ -33,6 +33,7 @@ _MARGIN = 0.75  # Imagined states stay within this share of the data's extent be
 _CAUTION_DRAWS = 16
 _TEST_RATE = 0.5  # The share of the newest rows in the moving average of the errors on new ones.
 _CHUNK = 1024
+_SHALLOW_SIZE, _DEEP_WIDTH = 8, 96  # The model of a larger state gets a third layer, and this width.
 _STATES_SAY = 4.0  # The most that all the values of the state pull on the features, beside 1 for the reward.
 
 
@@ -45,6 +46,10 @@ def sampler_of(bonus: Bonus, name: object) -> Sampler:
             "elliptical, sensitivity or none, or add the methods of neural_voql.bonuses.Sampler."
         )
     return sampler
+
+
+def _deep_mlp(shape: tuple[int, ...]) -> nn.Module:
+    return nn.Sequential(*smooth_mlp(shape, _DEEP_WIDTH), nn.Linear(_DEEP_WIDTH, _DEEP_WIDTH), nn.SiLU())
 
 
 class _OfStates(Embedding):
@@ -81,7 +86,8 @@ class Posterior(Stateful):
             obs_spec.followed_by(width) if self.reads_images else ObservationSpec(inputs), 2 * self.targets + 1
         )
         training = Training(settings.learning_rate, settings.weight_decay, settings.batch_size, rotates=True)
-        factory = smooth_mlp if factory is mlp else factory
+        if factory is mlp:
+            factory = _deep_mlp if code.size > _SHALLOW_SIZE else smooth_mlp
         self.oracle = make_oracle(settings.network, factory, settings.memories, shape, training, oracle_rng)
         self.bonus = make_bonus(settings.bonus)
         self.sampler = sampler_of(self.bonus, settings.bonus)

@@ -1,7 +1,7 @@
 """When PSRL refits, and how much it computes. Nothing here depends on a budget, so a run can be extended."""
 
 _SHORTEST, _LONGEST, _GROWTH = 25, 250, 0.1
-_EARLY_STEPS, _MOST_INPUTS, _LEAST_PACE = 500, 20, 0.2  # The first is for each input of the model.
+_EARLY_STEPS, _MOST_INPUTS, _LEAST_PACE = 500, 8, 0.2  # The first is for each input of the model.
 
 
 def refit_is_due(steps: int, since: int, between_episodes: bool) -> bool:

@@ -22,8 +22,9 @@ _ACTOR_RATE = 0.5  # Of the critic's learning rate.
 _UPDATES, _IMPROVEMENTS = 8, 2
 _PATHS, _STEPS, _TRACE = 128, 8, 0.8
 _GAP = 0.7  # Advantage learning's α: the critic holds each action's shortfall at 1/(1 − α) times its size.
-_NOISE, _RANDOM = 0.3, 0.15  # Around the best continuous action; and the chance of any action at all.
-_JITTER = 0.1  # Paths start this far from a given state, so that values are right beside the data too.
+_NOISE, _RANDOM = 0.3, 0.15  # Around the best continuous action; and the chance of any at all. For one dimension.
+# Paths start this far from a given state, in each value and at most in all, so that values are right beside the data.
+_JITTER, _FARTHEST_JITTER = 0.1, 0.2
 _CARRIED = 0.75  # The share of paths that go on from where the last round left them.
 _REAL = 0.25  # The share of the first model's paths that begin with a real step.
 _LEAST_WEIGHT = 0.02  # Of a state that is imagined after the episode has probably ended.
@@ -141,7 +142,7 @@ class ActorCritic(Stateful):
         """The paths, and the values of their last states. A path starts afresh where it ends or diverges."""
         rng, paths, size = self.rng, len(self.ends), self.size
         fresh = starts[to_device(rng.integers(len(starts), size=(_STEPS + 1, paths)))]
-        fresh[..., :size] += _JITTER * normal(rng, _STEPS + 1, paths, size)
+        fresh[..., :size] += min(_JITTER, _FARTHEST_JITTER / size**0.5) * normal(rng, _STEPS + 1, paths, size)
         carried = to_device(rng.random(paths)) < _CARRIED * self.alive
         states, alive, rows = self.ends.where(carried[:, None], fresh[-1]), torch.ones(paths), []
         if real:
@@ -174,12 +175,14 @@ class ActorCritic(Stateful):
         candidates = Candidates(spec, points, proposals, forbids(states))
         values = candidates.allowed(self._objective(candidates.inputs))[self._paths, :, self._owners]
         peaks, best = spec.peak(values).max(1)
-        parts, anything = [], to_device(rng.random((len(states), 1)) < _RANDOM)
+        dimensions = max(spec.continuous_dims, 1)  # Noise in many at once would ruin every path, and call for timidity.
+        parts, anything = [], to_device(rng.random((len(states), 1)) < _RANDOM / dimensions)
         if spec.sizes:
             values = values[self._paths, best]
             values = normal(rng, *values.shape).where(anything & values.isfinite(), values)
             parts += [group.start + values[:, group].argmax(1, keepdim=True) for group in spec.groups]
         if spec.continuous_dims:
             noise = normal(rng, len(states), spec.continuous_dims)
-            parts.append(noise.where(anything, proposals[self._paths, best] + _NOISE * noise).clamp_(-1, 1))
+            near = proposals[self._paths, best] + _NOISE / dimensions**0.25 * noise
+            parts.append(noise.where(anything, near).clamp_(-1, 1))
         return torch.cat(parts, dim=1).float(), peaks, anything[:, 0]

@@ -8,13 +8,14 @@ from neural_voql.bonuses import Layout, make_bonus
 from neural_voql.state import State
 
 _ROUNDS_PER_VALUE, _FEWEST_ROUNDS, _MOST_ROUNDS = 60, 200, 600
-_MASK_FITS = 50
+_MODEL_FITS, _MASK_FITS = 300, 50
 
 
 def move_posterior(agent: State, fresh: State) -> None:
     """Give an `agent`'s state the parts that only a new agent's `fresh` state has.
 
-    The bonus lay on the inputs, and the model's optimiser had no axes, so both start anew.
+    The bonus lay on the inputs, and the model's optimiser had no axes, so both start anew. So does the network
+    of a large state, which was smaller.
     """
     old, new = agent["continuous"], fresh["continuous"]
     agent["longest"], agent["former_bonus"] = 0, old["posterior"]["bonus"]
@@ -22,7 +23,10 @@ def move_posterior(agent: State, fresh: State) -> None:
     for _, episode in agent["lanes"]:
         episode["carried"] = episode["kept"] = torch.zeros(0)
     old["posterior"] |= {name: new["posterior"][name] for name in ("bonus", "unexplained", "guidance")}
-    old["posterior"]["oracle"]["network"]["optimiser"] = new["posterior"]["oracle"]["network"]["optimiser"]
+    oracle, fresh_oracle = old["posterior"]["oracle"], new["posterior"]["oracle"]
+    oracle["network"]["optimiser"] = fresh_oracle["network"]["optimiser"]
+    if len(oracle["network"]["vector"]) != len(fresh_oracle["network"]["vector"]):
+        old["posterior"]["oracle"] = fresh_oracle
 
 
 def solve_anew(agent: PSRL, former_bonus: State) -> None:
@@ -33,7 +37,7 @@ def solve_anew(agent: PSRL, former_bonus: State) -> None:
     if not agent.fitted_at or agent.is_finite:
         return
     world, posterior = agent.continuous, agent.continuous.posterior
-    world.rebuild(_MASK_FITS)
+    world.rebuild(0 if posterior.oracle.network.fits else _MODEL_FITS, _MASK_FITS)
     bonus, inputs = make_bonus(agent.settings.bonus), world.code.size + world.action_spec.width
     bonus.start(Layout(inputs, 1, posterior.targets + 1, posterior.exact), 0)
     bonus.load_state_dict(former_bonus)

@@ -22,7 +22,7 @@ CHANGES = {
         {"switch": 10**9},
         {"weight_decay": 0},
     ],
-    "PSRL": [{"redraw": False}, {"prize": 1}, {"doubt": 0}, {"effort": 0.25}, {"weight_decay": 0}],
+    "PSRL": [{"redraw": False}, {"prize": 1}, {"doubt": 0}, {"effort": 0.25}, {"bonus": "none"}],
 }
 GOALS = {"VOQL": benchmark.GOALS, "PSRL": posterior.GOALS}
 BUDGETS = {

@@ -2,10 +2,12 @@
 
 import argparse
 import math
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import gymnasium as gym
-from harness import Record, arguments, every, median, number, publish, run_all, seeds, select, table
+from harness import Record, arguments, every, median, number, peak_megabytes, publish, run_all, seeds, select, table
 from ours import train_agent
 from peers import ZOO, import_peer, train_peer
 from referee import Goal, Referee, curves
@@ -31,21 +33,44 @@ PEERS = {
     "LunarLanderContinuous-v3": ("SBX SAC", "SBX TQC"),
     "InvertedPendulum-v5": ("SBX SAC", "SBX TQC"),
     "Reacher-v5": ("SBX SAC", "SBX TQC"),
+    "HalfCheetah-v5": ("SBX SAC",),
 }
 OUR_BUDGET, PPO_BUDGET, OFF_POLICY_BUDGET = 24_000, 100_000, 80_000
 """Where a seed is given up."""
+COST_STEPS = 3000
+"""On locomotion, a peer runs only for its cost."""
+
+
+def action_cost(policy: Callable[[], Any], task: str) -> float:
+    """The CPU milliseconds of one action."""
+    act, (observation, info), start = policy(), gym.make(task).reset(seed=0), time.process_time()
+    for _ in range(1000):
+        act(observation, info)
+    return time.process_time() - start
 
 
 def measure(task: str, learner: str, seed: int) -> Record:
-    goal = GOALS.get(task) or Goal(math.inf, LOCOMOTION[task], episodes=10)
-    if learner in OURS:
-        algorithm, referee = getattr(nv, learner), Referee(gym.make(task), goal, seed, LOCOMOTION.get(task, OUR_BUDGET))
-        train_agent(algorithm, gym.make(task), {}, seed, goal.interval, referee)
+    ours, result = learner in OURS, {}
+    if task in LOCOMOTION:
+        budget = LOCOMOTION[task] if ours else COST_STEPS
+        goal = Goal(math.inf, budget, episodes=10)
     else:
-        budget = PPO_BUDGET if learner == "PPO" else OFF_POLICY_BUDGET
-        algorithm, referee = import_peer(learner), Referee(gym.make(task), goal, seed, budget)
-        train_peer(algorithm, lambda: gym.make(task), ZOO[learner.split()[-1], task], seed, goal.interval, referee)
-    return referee.result | {"last": referee.result["curve"][-1][1]}
+        goal, budget = GOALS[task], OUR_BUDGET if ours else PPO_BUDGET if learner == "PPO" else OFF_POLICY_BUDGET
+    algorithm = getattr(nv, learner) if ours else import_peer(learner)
+    referee = Referee(gym.make(task), goal, seed, budget)
+
+    def check(steps: int, policy: Callable[[], Any]) -> bool:
+        if (ended := referee(steps, policy)) and task in LOCOMOTION:
+            _, last, seconds = referee.result["curve"][-1]
+            result.update(last=last, step=steps, ms=1000 * seconds / steps, action=action_cost(policy, task))
+        return ended
+
+    if ours:
+        train_agent(algorithm, gym.make(task), {}, seed, goal.interval, check)
+    else:
+        settings = ZOO.get((learner.split()[-1], task), {"budget": 10**6})
+        train_peer(algorithm, lambda: gym.make(task), settings, seed, goal.interval, check)
+    return referee.result | result | {"MB": peak_megabytes()}
 
 
 def jobs(options: argparse.Namespace) -> Iterator[Record]:
@@ -64,7 +89,8 @@ def main() -> None:
     for task, learner in dict.fromkeys((record["task"], record["learner"]) for record in records):
         runs = select(records, task=task, learner=learner)
         if task in LOCOMOTION:
-            gaits.append([task, learner, number(LOCOMOTION[task]), every(runs, "last")])
+            costs = (number(median(runs, key)) for key in ("ms", "action", "MB"))
+            gaits.append([task, learner, number(runs[0]["step"]), every(runs, "last"), *costs])
         else:
             rows.append(
                 [task, learner, number(median(runs, "steps")), number(median(runs, "cpu")), every(runs, "steps", 1000)]
@@ -73,7 +99,9 @@ def main() -> None:
     publish(
         [
             table("Posterior sampling", ["task", "learner", "steps", "CPU s", "thousands of steps, by seed"], rows),
-            table("Locomotion", ["task", "learner", "step", "return, by seed"], gaits),
+            table(
+                "Locomotion", ["task", "learner", "step", "return, by seed", "ms a step", "ms an action", "MB"], gaits
+            ),
         ],
         options,
     )

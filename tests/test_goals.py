@@ -90,8 +90,8 @@ class Target(gym.Env):
 
 @pytest.mark.parametrize(("share", "learns"), [(0.5, True), (0, False)])
 def test_psrl_learns_to_reach_goals_that_were_never_set(share, learns):
-    agent = nv.PSRL(Target(), hindsight=share)
-    agent.add_episodes(nv.collect(lambda *_, rng=np.random.default_rng(0): rng.uniform(-1, 1, 1), Target(), 200))
+    agent, rng = nv.PSRL(Target(), hindsight=share), np.random.default_rng(0)
+    agent.add_episodes(nv.collect(lambda *_: rng.uniform(-1, 1, 1), Target(), 200))
     agent.fit()
     ways = [agent.policy()({"achieved_goal": np.float32([0]), "desired_goal": np.float32([x])})[0] for x in (-0.6, 0.6)]
     assert (ways == pytest.approx([-0.6, 0.6], abs=0.3)) == learns

@@ -63,8 +63,8 @@ class RecurrentReplay(ReplayBuffer):
     def inputs(self, rows: np.ndarray) -> Points:
         return super().inputs(rows).with_summaries(self.summaries(rows))
 
-    def restandardise(self) -> None:
-        super().restandardise()
+    def restandardise(self, slack: float = 0.0) -> None:
+        super().restandardise(slack)
         self.refresh()
 
     def refresh(self) -> None:

@@ -10,7 +10,7 @@ from gymnasium.vector import VectorEnv
 from neural_voql.agents.protocol import Agent, Policy
 from neural_voql.errors import UsageError
 from neural_voql.runs.episodes import episode_seed
-from neural_voql.runs.evaluation import PlainPolicy
+from neural_voql.runs.evaluation import player_of
 from neural_voql.runs.lanes import OneLane
 from neural_voql.runs.loop import borrow
 from neural_voql.runs.settings import EvalSettings
@@ -30,16 +30,19 @@ def collect(
     seed: int = EvalSettings.seed,
     max_steps: int = EvalSettings.max_steps,
 ) -> list[dict[str, Any]]:
-    """Play so many `episodes` on `env`, and return them as `add_episodes` takes them, with Minari's fields.
+    """Play episodes, and return them as `add_episodes` takes them, with Minari's fields.
 
-    `controller` is an agent, whose `policy()` plays, or any function from an observation and its info to an action.
-    `seed` decides the episodes' seeds, which are not those of `evaluate`. An episode is cut after `max_steps` if the
-    environment has no time limit. Of `info`, only action masks are kept.
+    Args:
+        controller: An agent, whose `policy()` plays, or any function from an observation and its info to an action.
+        env: A single environment. Of its `info`, only action masks are kept.
+        episodes: How many to play.
+        seed: Decides the episodes' seeds, which are not those of `evaluate`.
+        max_steps: Where an episode is cut, if the environment has no time limit.
     """
     settings, task = EvalSettings(episodes=episodes, seed=seed, max_steps=max_steps), Task.of(env)
     if isinstance(env, VectorEnv):
         raise UsageError("collect plays a single environment, not a vector. Pass one from gymnasium.make.")
-    player: Any = controller if hasattr(controller, "task") else PlainPolicy(controller, task)
+    player = player_of(controller, env)
     player.task.require_fit(env)
     borrow(env)
     lane, limit = OneLane(env), task.time_limit or settings.max_steps

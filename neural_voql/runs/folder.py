@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib import metadata
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -156,14 +157,23 @@ def _state(agent: Agent, loop: State) -> State:
 
 
 def load(folder: str | Path, best: bool = False, *, trust: bool = False, **parts: Any) -> Agent:
-    """A run folder's last agent, or the one whose evaluation was `best`.
+    """The agent that a run folder holds, ready to act or to train further.
 
-    Someone else's folder that names a `module:name` as its network or bonus opens only with `trust`, which imports it.
-    Pass `network`, `trunk` or `bonus` again if it had no import path. The agent comes on the `device` that is
-    given, or else on the run's own, or on the CPU if this machine lacks that.
+    Args:
+        folder: The run folder.
+        best: Whether to take the agent of the highest evaluation, and not the last.
+        trust: Whether to import a `module:name` that someone else's folder names as its network or bonus.
+        **parts: The `network`, `trunk` or `bonus` again, if it had no import path, and a `device`. The default is the
+            run's own device, or the CPU if this machine lacks that.
     """
     run = RunFolder(folder, trust)
     config = run.config(**parts)
     if "device" not in parts and not has_device(vars(config.agent)["device"]):
         config = run.config(**parts, device="cpu")
     return run.restore(config, best=best)[0]
+
+
+def as_data(source: Any, trust: bool = False) -> Any:
+    """For `add_episodes`: the agent of a `source` that is a run folder, and any other source as it is."""
+    is_run = isinstance(source, str | PathLike) and (Path(source).expanduser() / FILE).is_file()
+    return load(source, trust=trust, device="cpu") if is_run else source

@@ -1,4 +1,4 @@
-"""Checks what an environment returns, and flattens observations."""
+"""Checks observations, and flattens them."""
 
 import math
 import re
@@ -6,17 +6,15 @@ import zlib
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from torch import Tensor
 
 from neural_voql.errors import UsageError
 from neural_voql.spaces.limits import OBSERVATION_VALUES, require_within
 from neural_voql.spaces.observation_spec import Grid, ObservationSpec, Part
-from neural_voql.spaces.parts import ABSENT, is_text, keyed_leaves, leaf_values, leaves
+from neural_voql.spaces.parts import ABSENT, MISFITS, is_one_hot, is_text, keyed_leaves, leaf_values, leaves
 from neural_voql.spaces.values import as_array
 
 _TEXT_BUCKETS = 64
@@ -39,7 +37,7 @@ class _Field:
         if array.shape != space.shape and array.squeeze().shape != tuple(side for side in space.shape if side != 1):
             raise ValueError(f"has {array.size} values in the shape {array.shape}, but its space has {space.shape}")
         array = array.ravel()
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        if is_one_hot(space):
             counts, index = value_counts(space), array - np.ravel(space.start)
             if not ((index >= 0) & (index < counts) & (index % 1 == 0)).all():
                 raise ValueError(f"is {value}, which is outside {space}")
@@ -88,7 +86,7 @@ class Encoder:
     def __call__(self, observation: Any, when: str) -> np.ndarray:
         try:
             values = leaf_values(self.space, observation)
-        except (ValueError, TypeError, IndexError, KeyError) as error:
+        except MISFITS as error:
             raise UsageError(f"The observation {when} does not fit {self.space}: {error!r}.") from error
         frame = np.zeros(self.obs_spec.frame_size, self.obs_spec.frame_dtype)
         for field, value in zip(self.fields, values, strict=True):
@@ -125,7 +123,7 @@ def value_counts(space: Any) -> np.ndarray:
 
 
 def _encoded_shape(space: Any) -> tuple[int, ...]:
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+    if is_one_hot(space):
         return (int(value_counts(space).sum()),)
     return (_TEXT_BUCKETS,) if is_text(space) else tuple(map(int, space.shape))
 
@@ -137,19 +135,3 @@ def _buckets(text: Any) -> list[int]:
     words = re.findall(r"\w+", text)
     pieces = (*words, *map(" ".join, pairwise(words)), f"<{text}>")
     return [zlib.crc32(piece.encode(errors="replace")) % _TEXT_BUCKETS for piece in pieces]
-
-
-def checked_reward(reward: Any, when: str) -> float:
-    """A reward as a float, from a number, or from an array or a tensor of one element."""
-    try:
-        value = float((as_array(reward) if isinstance(reward, Tensor) else np.asarray(reward)).item())
-    except (ValueError, TypeError):
-        value = math.nan
-    if not math.isfinite(value):
-        raise UsageError(f"The reward {when} is {reward!r}; it must be one finite number.")
-    return value
-
-
-def reported(info: Any, key: str, otherwise: float | None = None) -> float | None:
-    """A number that an environment may put in its `info`."""
-    return float(info[key]) if isinstance(info, dict) and isinstance(info.get(key), Real) else otherwise

@@ -1,5 +1,6 @@
 """`sweep`: environments × settings × seeds."""
 
+import os
 import time
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -9,7 +10,7 @@ from typing import Any
 
 from neural_voql.errors import UsageError
 from neural_voql.experiments.sweeps.jobs import Job, plan
-from neural_voql.experiments.sweeps.local import cores, interleaved, working
+from neural_voql.experiments.sweeps.local import interleaved, working
 from neural_voql.experiments.sweeps.settings import SweepSettings
 from neural_voql.experiments.sweeps.slurm import Cluster
 from neural_voql.runs.config import run_settings
@@ -21,6 +22,8 @@ _SHOWN_EVERY = 0.5
 
 @dataclass(frozen=True)
 class Sweep:
+    """The folders of a sweep's runs that are `finished`, and of those that `failed`."""
+
     finished: list[Path]
     failed: dict[Path, str]
     """Each with the last line of its log."""
@@ -33,7 +36,14 @@ class Sweep:
 
 
 def sweep(envs: str | Iterable[str], out: str | Path, *, progress: bool = False, **settings: Any) -> Sweep:
-    """Train whatever `out` still lacks. The keywords are `SweepSettings`' fields, and the settings of the runs."""
+    """Train environments × settings × seeds, each in a process. Runs that are finished already are left alone.
+
+    Args:
+        envs: One Gymnasium id, or several.
+        out: The folder of all the runs.
+        progress: Whether to show a bar.
+        **settings: `seeds`, `grid`, `jobs`, `slurm` and `slurm_arg`, and any setting of a run or of its agent.
+    """
     chosen, values = SweepSettings.split(settings)
     folder, names = Path(out).expanduser(), [envs] if isinstance(envs, str) else list(envs)
     if not names:
@@ -54,7 +64,7 @@ def outcome(jobs: list[Job]) -> Sweep:
 
 
 def width(wanted: int, values: dict[str, Any]) -> int:
-    return wanted or max(cores() // run_settings(values).threads, 1)
+    return wanted or max((os.process_cpu_count() or 1) // run_settings(values).threads, 1)
 
 
 def locally(jobs: list[Job], wanted: int) -> Generator[list[Job], None, None]:

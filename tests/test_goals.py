@@ -93,8 +93,10 @@ def test_psrl_learns_to_reach_goals_that_were_never_set(share, learns):
     agent, rng = nv.PSRL(Target(), hindsight=share), np.random.default_rng(0)
     agent.add_episodes(nv.collect(lambda *_: rng.uniform(-1, 1, 1), Target(), 200))
     agent.fit()
-    ways = [agent.policy()({"achieved_goal": np.float32([0]), "desired_goal": np.float32([x])})[0] for x in (-0.6, 0.6)]
-    assert (ways == pytest.approx([-0.6, 0.6], abs=0.3)) == learns
+    goals, x = np.float32([[-0.9], [0.9]]), np.zeros((2, 1), np.float32)
+    for _ in range(4):
+        x = x + agent.predict({"achieved_goal": x, "desired_goal": goals})[0]
+    assert Target().compute_reward(x, goals, {}).all() == learns
 
 
 @agents

@@ -191,7 +191,7 @@ def test_it_learns_to_remember_from_given_episodes():
 def test_psrl_learns_to_remember_from_given_episodes_and_carries_on(here, network, remembers):
     agent = nv.PSRL(Recall(), network=network)
     agent.add_episodes(trained(nv.VOQL, Recall(), 400, warmup=1000))
-    nv.train(agent, Recall(), 8, "run")
+    nv.train(agent, Recall(), 100, "run")
     assert (nv.evaluate(agent, Recall(), 30).mean == 1) == remembers
     assert nv.diagnose("run").plots.exists()
 

@@ -97,7 +97,7 @@ def panel(title: str, lines: dict[str, list[Record]]) -> Panel:
 
 def regrets(options: argparse.Namespace) -> Iterator[str]:
     tuned = min(DQN_GRID, key=lambda trial: median(runs(options, "default", "DQN", trial, EPISODES, (0,)), "regret"))
-    learners = {"PSRL": {}, "PSRL, tuned": {"prize": 6, "doubt": 0.02}, "VOQL": {}, "DQN, tuned": tuned, "random": {}}
+    learners = {"PSRL": {}, "VOQL": {}, "DQN, tuned": tuned, "random": {}}
     lines = {
         name: runs(options, "default", name.partition(",")[0], settings, EPISODES)
         for name, settings in learners.items()

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from ordinary.cases import Price
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import tensor
 from torch.testing import assert_close
@@ -12,13 +13,15 @@ from toys import NETWORKS, Drip, Sign, global_generators, quick, same_state, tra
 
 import neural_voql as nv
 from neural_voql.agents.psrl import equations as eq
+from neural_voql.agents.psrl.masks import MaskModel
 from neural_voql.agents.psrl.posterior import Posterior
 from neural_voql.agents.psrl.rows import Rows
 from neural_voql.agents.psrl.schedule import discount_for, refit_is_due
 from neural_voql.agents.psrl.settings import PSRLSettings
 from neural_voql.agents.psrl.shaping import Shaping
 from neural_voql.agents.psrl.states import StateCode
-from neural_voql.spaces import ObservationSpec
+from neural_voql.replay import ReplayBuffer
+from neural_voql.spaces import ActionSpec, EncodedObservation, ObservationSpec, Points
 from neural_voql.state import normal
 
 
@@ -28,7 +31,12 @@ def test_the_equations_by_hand():
     assert_close(eq.termination_chance(tensor([-0.95, 0, 0.45, 2]), oversampling=3), tensor([0, 0.25, 0.5, 1]))
     squares, counted = tensor([[1.0, 99], [3, 99], [50, 99]]), tensor([[1.0, 1], [1, 1], [0, 1]])
     assert eq.variance_correction(squares, torch.ones(3, 2), counted).tolist() == [2, 4]
+    errors = tensor([1.0, -1])
+    assert [eq.guidance(errors, k * errors, variance) for k, variance in ((2, 1), (2, 6), (0.5, 1))] == [0.75, 0.5, 0]
+    assert [eq.hope(guidance) for guidance in (0, 1)] == [1, 0.05]
     assert eq.evidence(tensor(3.0), tensor(0.5)) == 18
+    assert_close(eq.importance(tensor([0, 0.5, 1])), tensor([1, 0.25, 0.02]))
+    assert [eq.added_decay(tensor([0.5] * count)) for count in (8, 999)] == [0.02, 0.5]
     assert eq.concentration(np.array([np.e, np.e**2]), outcomes=5) == pytest.approx(1)
 
 
@@ -38,12 +46,15 @@ def test_the_schedule():
 
     assert [interval(steps, False) for steps in (50, 1000, 10**6)] == [25, 100, 250]
     assert interval(4000, True) == 100
-    assert [discount_for(limit) for limit in (None, 1000, 50, 3)] == [0.99, 0.99, 0.96, 0.9]
+    assert [discount_for(limit, False) for limit in (None, 1000, 50, 3)] == [0.99, 0.99, 0.96, 0.9]
+    assert [discount_for(limit, True) for limit in (50, 500, 1000)] == [0.96, 0.996, 1 - 1 / 300]
 
 
 def fitted(x, a, after, rewards, ended=None, fits=20, **settings):
     rng, obs_spec = np.random.default_rng(0), ObservationSpec(x.shape[1])
-    posterior = Posterior(obs_spec, StateCode(obs_spec, rng), a.shape[1], PSRLSettings(**settings), rng)
+    posterior = Posterior(
+        obs_spec, StateCode(obs_spec, ActionSpec((), a.shape[1]), rng), a.shape[1], PSRLSettings(**settings), rng
+    )
     rows = Rows(x, a, rewards, after, torch.zeros(len(x), dtype=bool) if ended is None else ended, torch.ones(len(x)))
     for _ in range(3):
         posterior.refit(rows, len(x), fits, 1.0, tensor([[-torch.inf], [torch.inf]]).expand(2, x.shape[1]))
@@ -124,6 +135,49 @@ def test_a_potential_is_removed_only_where_there_is_one(shaped):
     assert shaping.rewards(rows).std() < rewards.std() / 4 if shaped else torch.equal(shaping.rewards(rows), rewards)
 
 
+def test_a_network_that_is_blind_to_an_input_has_draws_blind_to_it():
+    class FirstOnly(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x[:, :1]).tanh()
+
+    x, probes = normal(np.random.default_rng(0), 300, 2), tensor([[0.5, 0, 0], [0.5, 9, 0]])
+    for bonus, blind in (("ensemble", True), ("ensemble-fixed", False)):
+        posterior = fitted(x, 0 * x[:, :1], x, x[:, 0], fits=1, network=lambda _: FirstOnly(1, 8), bonus=bonus)
+        near, far = posterior.widths(probes)
+        assert (far < 1.01 * near) == blind
+
+
+def test_the_features_of_a_wide_observation_keep_what_predicts_reward():
+    """Forty factors move all the values but the first. The reward is the first, or else the second."""
+    rng, obs_spec, action_spec, kept = np.random.default_rng(0), ObservationSpec(201), ActionSpec((), 1), []
+    x = np.float32(np.column_stack([rng.normal(size=1001), rng.normal(size=(1001, 40)).repeat(5, 1)]))
+    for paid in (0, 1):
+        replay, code = ReplayBuffer(obs_spec, action_spec, 2000, 1.0), StateCode(obs_spec, action_spec, rng)
+        slots = [replay.slot(EncodedObservation(row[None])) for row in x]
+        for step in range(1000):
+            replay.add(slots[step], [0.0], x[step, paid], slots[step + 1], False, min(step, 1))
+            if step % 100 == 99:
+                code.fit(replay, 100, 2)
+        kept.append(code(Points.standard(torch.eye(201)[:1])).norm() / code.gain)
+    assert kept[0] > 0.9
+    assert kept[1] < (32 / 201) ** 0.5  # What a random choice of features keeps.
+
+
+def test_masks_are_predicted_and_leave_a_choice():
+    rng = np.random.default_rng(0)
+    x, masks = normal(rng, 1000, 2), MaskModel(2, ActionSpec((2, 2)), rng)
+    assert masks(x) is None
+    masks.fit(x, np.column_stack([x[:, 0] > 0, x[:, 0] <= 0, rng.random((1000, 2)) < [0.95, 0.7]]), 5)
+    assert masks(tensor([[1.0, 0], [-1, 0]])).tolist() == [[True, False, True, False], [False, True, True, False]]
+
+
+def test_a_price_far_from_the_middle_is_found_and_the_time_limit_is_inferred():
+    agent = nv.PSRL(Price())
+    nv.train(agent, Price(), 300)
+    assert agent.policy()(np.zeros(1, np.float32))[0] == pytest.approx(2, abs=0.5)
+    assert agent.discount == agent.continuous.solver.discount == 0.9
+
+
 class Home(gym.Env):
     """A noisy point on a line, which earns less the further it is from 1. Standing still earns about −40."""
 
@@ -155,6 +209,21 @@ def test_every_network_controls_a_noisy_task_and_carries_on_after_loading(tmp_pa
     assert nv.evaluate(loaded, home(), 3) == result
     assert nv.train(loaded, home(), 40) == nv.train(agent, home(), 40)
     assert same_state(loaded.state_dict(), agent.state_dict())
+
+
+@pytest.mark.parametrize("pays_for", ["state", "action", "nothing"])
+def test_only_rewards_that_depend_on_the_state_shrink_the_prior(pays_for):
+    class Paid(gym.Wrapper):
+        def step(self, action):
+            seen, reward, *rest = self.env.step(action)
+            return (
+                seen,
+                {"state": reward, "action": -(action[0] ** 2), "nothing": self.np_random.normal()}[pays_for],
+                *rest,
+            )
+
+    facts = trained(nv.PSRL, Paid(home()), 300).continuous.posterior.facts
+    assert facts.prior[-2] / facts.unit < 2 if pays_for == "state" else facts.prior[-2] / facts.unit > 8
 
 
 def test_a_linear_model_solves_a_linear_task():
@@ -208,6 +277,12 @@ def test_draws_within_episodes_are_a_setting(redraw, expected):
         nv.train(agent, env, 100)
         counts.append(agent.draws)
     assert counts == expected
+
+
+def test_without_redraws_the_policy_knows_the_last_episode():
+    agent = nv.PSRL(home(), redraw=False, warmup=100)
+    nv.train(agent, home(), 100)
+    assert nv.evaluate(agent, home(), 3).mean > -25
 
 
 def test_watching_changes_nothing_and_the_curves_are_logged(tmp_path):

@@ -8,21 +8,14 @@ _FARTHEST, _LARGEST_REWARD = 1e4, 1e15
 
 
 class Model(Protocol):
-    noisy: bool
-    """Whether the noise in its next states is large enough to bear on the choice of an action."""
-
     def __call__(self, states: Tensor, moves: Tensor, shocks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Each row's reward, next state, and chance that the episode goes on.
 
-        States are standardised. `shocks` are standard normal, in the shape of `states`; None asks for no noise.
+        States are standardised, and `moves` are `ActionSpec.vectors`. `shocks` are standard normal, one for each value
+        of a state that is not hidden. None asks for no noise.
         """
 
 
-def guarded_step(model: Model, states: Tensor, moves: Tensor, shocks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    """One step of a model, kept finite whatever the model does."""
-    rewards, after, continues = model(states, moves, shocks)
-    return (
-        rewards.nan_to_num().clamp_(-_LARGEST_REWARD, _LARGEST_REWARD),
-        after.nan_to_num().clamp_(-_FARTHEST, _FARTHEST),
-        continues.nan_to_num().clamp_(0, 1),
-    )
+def is_sound(rewards: Tensor, after: Tensor, continues: Tensor) -> Tensor:
+    """For each row of a model's step, whether it has not diverged. A NaN fails every comparison."""
+    return (rewards.abs() < _LARGEST_REWARD) & (after.abs().amax(1) < _FARTHEST) & ((continues - 0.5).abs() <= 0.5)

@@ -17,6 +17,7 @@ from neural_voql.agents.voql.policy import GreedyPolicy
 from neural_voql.agents.voql.recurrent_learner import RecurrentLearner
 from neural_voql.errors import UsageError
 from neural_voql.maximisers import Actor
+from neural_voql.recurrence import HistoryEncoder
 from neural_voql.spaces import Preprocessor
 from neural_voql.spaces.points import followed_by
 from neural_voql.spaces.scaling import Unscaled
@@ -31,7 +32,8 @@ class PolicyModule(nn.Module):
     parts of the action. With a recurrent network, each list ends with the state.
     """
 
-    def __init__(self, preprocessor: Preprocessor, learner: Learner | EpisodicLearner, needs_mask: bool) -> None:
+    def __init__(self, preprocessor: Preprocessor, learner: Learner | EpisodicLearner | None, needs_mask: bool) -> None:
+        """Without a `learner` it is blank, and the caller gives it a `critic` and any other parts."""
         super().__init__()
         self.encode, self.decode = ObservationEncoder(preprocessor.encode), ActionDecoder(preprocessor.actions)
         self.action_spec, self.needs_mask, key = preprocessor.action_spec, needs_mask, preprocessor.masks.key
@@ -42,7 +44,7 @@ class PolicyModule(nn.Module):
         if isinstance(learner, EpisodicLearner):
             self.steps = nn.ModuleList(mean_estimate(step.fits, learner.scaler) for step in learner.steps)
             self.inputs.append(_STEP)
-        else:
+        elif learner:
             scaler, policy, maximiser = learner.replay.scaler, GreedyPolicy(learner), learner.maximiser
             maximiser = maximiser.inner if isinstance(maximiser, NearData) else maximiser
             self.standardise, self.support, tabled = (
@@ -63,9 +65,14 @@ class PolicyModule(nn.Module):
             self.table = TableLookup(learner.replay, tabled) if (tabled >= 0).any() else None
         self.inputs += [self.decode.mask_spec] * needs_mask
         if self.history:
-            self.inputs.append(TensorSpec("state", (self.history.carried_size,), np.dtype(np.float32)))
-            self.outputs.append(replace(self.inputs[-1], name="next_state"))
+            self.remember_with(self.history)
         self.eval()
+
+    def remember_with(self, history: HistoryEncoder) -> None:
+        """Read the observations with this recurrent network, whose state is then the last input and output."""
+        self.history = history
+        self.inputs.append(TensorSpec("state", (history.carried_size,), np.dtype(np.float32)))
+        self.outputs.append(replace(self.inputs[-1], name="next_state"))
 
     def forward(self, observation: Any, action_mask: Any = None, step: Any = None, state: Any = None) -> Any:
         """The actions, as a tensor, or as a dict or a tuple of them. Each argument is a batch of n, too.

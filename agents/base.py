@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from torch import nn
@@ -60,10 +60,7 @@ class OpenEpisode(Stateful):
         return gap
 
 
-E = TypeVar("E", bound=OpenEpisode)
-
-
-class BaseAgent(Stateful, Generic[E]):
+class BaseAgent[E: OpenEpisode](Stateful):
     """What every agent can do. A subclass sees only encoded observations and actions, so it serves all spaces.
 
     Each environment of a vector is a *lane*, with an open episode of its own. A single environment is lane 0.

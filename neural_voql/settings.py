@@ -5,7 +5,7 @@ import math
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields, is_dataclass
-from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Literal, Self
 
 from neural_voql.errors import UsageError, unknown
 
@@ -13,10 +13,6 @@ FloatOrAuto = float | Literal["auto"]
 """For a number whose default depends on the task."""
 IntOrAuto = int | Literal["auto"]
 
-_Keywords = ParamSpec("_Keywords")
-_Owner = TypeVar("_Owner")
-_Subject = TypeVar("_Subject")
-_Result = TypeVar("_Result")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -60,10 +56,10 @@ class Settings:
         return {spec.name: spec.metadata["help"] for spec in reversed(declared) if spec.metadata["help"]}
 
 
-def keywords_of(
-    settings: Callable[_Keywords, Settings],
+def keywords_of[**Keywords, Owner, Subject, Result](
+    settings: Callable[Keywords, Settings],
 ) -> Callable[
-    [Callable[Concatenate[_Owner, _Subject, ...], _Result]], Callable[Concatenate[_Owner, _Subject, _Keywords], _Result]
+    [Callable[Concatenate[Owner, Subject, ...], Result]], Callable[Concatenate[Owner, Subject, Keywords], Result]
 ]:
     """Gives a method `(self, subject, **settings)` the fields of a `Settings` class as its keywords.
 

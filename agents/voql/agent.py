@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -31,10 +31,7 @@ class VOQLEpisode(OpenEpisode):
         self.switched = False
 
 
-E = TypeVar("E", bound=VOQLEpisode)
-
-
-class VOQL(BaseAgent[E]):
+class VOQL[E: VOQLEpisode](BaseAgent[E]):
     """Variance-weighted optimistic Q-learning, for discrete, continuous and mixed actions.
 
     Train it with `nv.train(agent, env, steps)`, or with `act` and `observe` in a loop of your own, and play

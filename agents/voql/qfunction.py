@@ -1,7 +1,7 @@
 """VOQL's estimates at any state and action: the oracle's fits, and the bonus's widths around them."""
 
 import math
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ OBJECTIVES = 2
 """What an actor maximises: the mean estimate, and f₁."""
 
 
-class Values(NamedTuple, Generic[Array]):
+class Values[Array: (Tensor, np.ndarray)](NamedTuple):
     """Each has the shape (inputs, k, columns). They are values of centred rewards."""
 
     outputs: Array

@@ -1,6 +1,6 @@
 """The oracle's outputs, and the value estimates that are made of them."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,10 +8,8 @@ from torch import Tensor
 from neural_voql.agents.voql.equations import optimistic, overly_optimistic, overly_pessimistic
 from neural_voql.devices import Array
 
-T = TypeVar("T")
 
-
-class Heads(NamedTuple, Generic[T]):
+class Heads[T](NamedTuple):
     """Something for each output of the function class.
 
     f₁, f₂ and f₋₂ are fitted as differences from the mean estimate, in units of the bonus. So the four share one

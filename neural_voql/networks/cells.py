@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +9,10 @@ from torch import Tensor, nn
 from neural_voql.errors import UsageError
 
 CellFactory = Callable[[int], nn.Module]
-F = TypeVar("F", bound=CellFactory)
 _LONGEST_MEMORY = 100
 
 
-def recurrent(factory: F) -> F:
+def recurrent[F: CellFactory](factory: F) -> F:
     """Decorate a class or a function that makes a recurrent cell, so that it can be a `network`.
 
     `factory` takes the size of an input. Its module has an attribute `state_size`, and maps `inputs` (n, size) and a

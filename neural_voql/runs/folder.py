@@ -8,7 +8,7 @@ from dataclasses import replace
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import tomli_w
@@ -28,7 +28,6 @@ from neural_voql.state import State
 
 _LIBRARIES = ("neural-voql", "torch", "numpy", "gymnasium", "tensorboard", "safetensors")
 _UNSAVED = "unsaved"
-E = TypeVar("E", bound=Env)
 
 # The checksums of the checkpoints that each living agent wrote or came from. It may replace those, and no other.
 _ancestry: WeakKeyDictionary[Agent, set[str]] = WeakKeyDictionary()
@@ -54,7 +53,7 @@ class RunFolder:
         return Config.from_mapping(values | overrides)
 
     @contextmanager
-    def rebuilt(
+    def rebuilt[E: Env](
         self, make: Callable[[RunSettings], E], env_arg: dict[str, Any] | None = None, **overrides: Any
     ) -> Iterator[tuple[Config, E]]:
         """The config, and the environment that `make` builds from it. `env_arg` adds to the run's own."""

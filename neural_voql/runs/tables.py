@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from itertools import starmap
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from neural_voql.runs.episodes import Episode
 from neural_voql.runs.files import replace_file, writing
@@ -34,11 +34,8 @@ class Metric:
     mean: float | None
 
 
-Row = TypeVar("Row", Episode, Mark, Metric)
-
-
 @dataclass(frozen=True)
-class Records(Generic[Row]):
+class Records[Row: (Episode, Mark, Metric)]:
     file: str
     columns: dict[str, type]
     row: type[Row]
@@ -82,7 +79,7 @@ PROGRESS = Records("progress.csv", {"step": int, "seconds": float, "return": flo
 METRICS = Records("metrics.csv", {"step": int, "name": str, "count": int, "mean": float}, Metric)
 
 
-class Appender(Generic[Row]):
+class Appender[Row: (Episode, Mark, Metric)]:
     """Carries a table on from `step`. What it holds beyond that was never checkpointed, and will be redone."""
 
     def __init__(self, folder: Path, records: Records[Row], step: int) -> None:

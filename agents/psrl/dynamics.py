@@ -10,7 +10,7 @@ from neural_voql.agents.psrl import equations as eq
 from neural_voql.regression.noise import noise_variance
 from neural_voql.state import Stateful
 
-REWARD, FINAL_REWARD = -2, -1
+REWARD = -2
 """The *targets* are the change in each value of the state, the reward of a step that goes on, and that of one that
 terminates. The oracle has an output for each, then one for the noise of each, and last the termination score."""
 

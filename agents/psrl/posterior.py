@@ -49,7 +49,7 @@ def sampler_of(bonus: Bonus, name: object) -> Sampler:
 
 
 def _deep_mlp(shape: tuple[int, ...]) -> nn.Module:
-    return nn.Sequential(*smooth_mlp(shape, _DEEP_WIDTH), nn.Linear(_DEEP_WIDTH, _DEEP_WIDTH), nn.SiLU())
+    return nn.Sequential(*smooth_mlp(shape, _DEEP_WIDTH).children(), nn.Linear(_DEEP_WIDTH, _DEEP_WIDTH), nn.SiLU())
 
 
 class _OfStates(Embedding):

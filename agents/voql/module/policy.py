@@ -41,6 +41,7 @@ class PolicyModule(nn.Module):
         self.mask_parts = [k for k, name in enumerate(names) if key and name.startswith(f"observation[{key!r}]")]
         self.inputs, self.outputs = list(self.encode.specs), list(self.decode.specs)
         self.steps = self.critic = self.actor = self.table = self.support = self.history = None
+        self.standardise: nn.Module
         if isinstance(learner, EpisodicLearner):
             self.steps = nn.ModuleList(mean_estimate(step.fits, learner.scaler) for step in learner.steps)
             self.inputs.append(_STEP)

@@ -7,7 +7,6 @@ from typing import Any, cast
 import numpy as np
 
 from neural_voql.bonuses import Bonus, NoBonus
-from neural_voql.devices import current_device
 from neural_voql.errors import UsageError
 from neural_voql.imports import resolve
 from neural_voql.memory.bonus import MemoryBonus
@@ -74,7 +73,7 @@ def make_oracle(
 ) -> Oracle:
     """`factory` is the `trunk_factory` of `network`."""
     module, features = build(factory, shape.obs_spec, rng)
-    size, embedding = shape.obs_spec.size, Embedding(module.to(current_device()), features)
+    size, trunk = shape.obs_spec.size, (module, features)
     if network == "transformer":
         description = description_size(size, shape.outputs, shape.action_spec.columns)
         parts = (module, size, features, description)
@@ -82,6 +81,7 @@ def make_oracle(
             lambda _: NeighbourReader(*parts), ObservationSpec(size + NEIGHBOURS * description), rng
         )
     fit = NetworkFit(module, features, shape.outputs, shape.action_spec, training, rng)
+    embedding = Embedding(*trunk)  # Only now is it on the device.
     if network not in MEMORY_NETWORKS:
         return NeuralOracle(fit, embedding)
     return MemoryOracle(

@@ -186,7 +186,7 @@ def test_a_users_module_in_the_current_folder():
         ("train CartPole-v1 --network cnn", "cnn needs an image"),
         ("train", "Name an environment"),
         ("train CartPole-v1 --agent vogl", "Unknown agent 'vogl'. Did you mean 'voql'?"),
-        ("train CartPole-v1 --network resnet", "Unknown network 'resnet'. Choose from: auto, cnn, items, linear"),
+        ("train CartPole-v1 --network resnet", "Unknown network 'resnet'. Choose from: auto, cnn, gru, items"),
         ("train CartPole-v1 --bonus ensamble", "Did you mean 'ensemble'?"),
         ("train CartPole-v1 --stpes 5", "Did you mean '--steps'?"),
         ("train CartPole-v1 --steps 0", "steps must be a whole number, at least 1"),

@@ -10,6 +10,7 @@ import neural_voql as nv
 from neural_voql import theory
 from neural_voql.memory.function import MemoryFunction
 from neural_voql.memory.index import SHARPNESS, MemoryIndex
+from neural_voql.regression import Embedding
 from neural_voql.spaces import Points
 
 SLOPES = theory.FiniteClass([lambda z, slope=slope: slope * z for slope in (0, 1, 2, 5)])
@@ -62,7 +63,11 @@ def test_the_eluder_dimension_of_indicators_thresholds_and_lines():
 
 def test_a_memory_consistent_class_stays_within_its_memories_at_a_coarse_scale():
     """Two members with the same labels differ by at most 2L(1 − w). Above that gap, only the labels can surprise."""
-    rng, index, farthest = np.random.default_rng(0), MemoryIndex(1, np.dtype(np.float32), cap=3), 0.01
+    rng, index, farthest = (
+        np.random.default_rng(0),
+        MemoryIndex(1, np.dtype(np.float32), 3, Embedding(torch.nn.Identity(), 1)),
+        0.01,
+    )
     index.admit(Points.standard(torch.tensor([[-1.0], [0], [1]])), everything=True)
     path = rng.choice([-1, 0, 1], 40) + rng.uniform(-farthest, farthest, 40)
 

@@ -21,6 +21,7 @@ import neural_voql as nv
 from neural_voql.spaces import Task
 
 torch.set_num_threads(1)
+imported = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # torch's builds differ by hundreds of MB.
 observations = {observations}
 observations.seed(0)
 agent, seen = nv.{agent}(Task(observations, {actions}), warmup=640, {settings}), observations.sample()
@@ -30,7 +31,7 @@ for step in range(641):
 replay = getattr(agent, "learner", agent).replay
 frames = replay.observations.frames
 to_come = (min(replay.most_frames, replay.capacity) - len(frames)) * frames.row_bytes
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, to_come)
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - imported) * 1024, to_come)
 """
 
 
@@ -38,9 +39,9 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, to_come)
 @pytest.mark.parametrize(
     ("agent", "observations", "actions", "settings", "most"),
     [
-        ("VOQL", "Discrete(200_000)", "Discrete(2)", "", 4.1),
-        ("VOQL", "Box(0, 1, (4,))", "Discrete(8192)", "", 1.6),
-        ("PSRL", "Discrete(200_000)", "Discrete(256)", "effort=0.01", 4),
+        ("VOQL", "Discrete(200_000)", "Discrete(2)", "", 3.85),
+        ("VOQL", "Box(0, 1, (4,))", "Discrete(8192)", "", 1.35),
+        ("PSRL", "Discrete(200_000)", "Discrete(256)", "effort=0.01", 3.75),
     ],
 )
 def test_the_largest_tasks_fit_with_their_storage_full(agent, observations, actions, settings, most):

@@ -82,7 +82,7 @@ def test_each_objective_has_its_own_proposal_and_a_snapshot_is_the_first_ones():
     snapshot = actor.snapshot()
     before = snapshot(STATES)
     actor.improve(STATES, None, as_objective(lambda x, a: -a[:, None, None].expand(-1, 2, 1)))
-    assert before.mean(0).flatten().tolist() == pytest.approx([0.5], abs=0.05)
+    assert float(before[:, 0].mean()) == pytest.approx(0.5, abs=0.05)
     assert torch.equal(snapshot(STATES), before)
     tries = actor.explore(STATES)
     assert tries.abs().max() <= 1 and tries[:, 0].std() > 0.05

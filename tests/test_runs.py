@@ -6,11 +6,11 @@ import errno
 import json
 import os
 import tomllib
+from importlib import metadata
 
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 from gymnasium import spaces
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
@@ -39,7 +39,7 @@ def test_a_folder_explains_its_run(tmp_path):
     agent, _, episodes = start(tmp_path, 500, options={"eval_every": 250}, seed=3)
     config = tomllib.loads((tmp_path / "config.toml").read_text())
     assert {"env": "CartPole-v1", "steps": 500, "seed": 3, **vars(agent.settings)}.items() <= config.items()
-    assert tomllib.loads((tmp_path / "versions.toml").read_text())["versions"][0]["torch"] == torch.__version__
+    assert tomllib.loads((tmp_path / "versions.toml").read_text())["versions"][0]["torch"] == metadata.version("torch")
     with (tmp_path / "episodes.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert [int(row["episode"]) for row in rows] == list(range(1, len(episodes) + 1))

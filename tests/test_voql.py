@@ -51,7 +51,9 @@ def test_every_network_takes_continuous_actions_with_every_bonus(network, bonus)
     env, bonus = Tiller(mixed=True), bonus_of_the_manual() if bonus == "a user's" else bonus
     agent = trained(env, 130, network=network, bonus=bonus, **QUICK)
     assert np.isfinite([*agent.metrics().values(), nv.evaluate(agent, env, 5).mean]).all()
-    assert len({agent.policy()([x], env.info)[1].item() for x in (-0.9, 0, 0.9)}) > 1
+    angles = {agent.policy()([x], env.info)[1].item() for x in (-0.9, 0, 0.9)}
+    # A value that is linear in the angle, or still nearly so, is highest at one bound.
+    assert len(angles) > 1 or (network in ("linear", tanh_network) and angles <= {-1, 1})
 
 
 def test_an_untrained_agent_only_guesses():
@@ -288,7 +290,7 @@ def test_learning_goes_on_past_the_capacity():
         ({"network": torch.nn.Linear(3, 3)}, "factory"),
         ({"network": lambda shape: torch.nn.Linear(9, 3)}, r"shape \(n, 3\)"),
         ({"network": lambda shape: torch.nn.Flatten(0)}, r"shape \(2, k\)"),
-        ({"trunk": "linear"}, "inside mcnn or transformer"),
+        ({"trunk": "linear"}, "inside mcnn, transformer or gru"),
         ({"network": "mcnn", "trunk": "mcnn"}, "Unknown trunk"),
         ({"bonus": object()}, "lacks the methods start, clear"),
     ],

@@ -20,6 +20,8 @@ from neural_voql.runs.adapters import Stackable
 from neural_voql.runs.interrupts import REQUEUES, STOPS
 
 _CLOSING_SECONDS, _BUSY_SECONDS = 60.0, 3.0
+# A fork knows the environments that this process has registered, and need not import torch again.
+_START = "fork" if sys.platform == "linux" else None
 
 
 class Workers(AsyncVectorEnv):
@@ -30,7 +32,9 @@ class Workers(AsyncVectorEnv):
         self.processes, self.parent_pipes, self._state = [], [], AsyncState.DEFAULT
         try:
             with _answering():  # Not as daemons, which cannot start processes of their own.
-                super().__init__(makers, shared_memory=False, daemon=False, autoreset_mode=AutoresetMode.DISABLED)
+                super().__init__(
+                    makers, shared_memory=False, context=_START, daemon=False, autoreset_mode=AutoresetMode.DISABLED
+                )
         except BaseException:
             self.close()
             raise

@@ -252,3 +252,14 @@ def test_history_balances_a_pole_without_its_velocities(agent, steps, history):
         nv.train(learner, env, steps)
         best = max(best, nv.evaluate(learner, env, 4).mean)
     assert (best > 100) == (history == 2)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_a_solved_table_stays_right_while_the_horizon_moves(seed):
+    """The cliff puts the rewards' centre far below the usual step, so the goal's value changes much with it."""
+    env = gym.make("CliffWalking-v1")
+    agent = nv.VOQL(env, seed=seed)
+    nv.train(agent, env, 500)
+    for _ in range(2):
+        nv.train(agent, env, 500)
+        assert nv.evaluate(agent, env, 1, max_steps=50).returns == [-13]

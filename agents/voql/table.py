@@ -35,13 +35,18 @@ class ValueTable(Stateful):
     A table that stands `alone` has a network that is never trained.
     """
 
-    saved = ("estimates", "priors", "untried", "turn", "bonus", "noise", "error", "excess", "prior_visits", "gap")
+    saved = (
+        *("estimates", "steps", "priors", "untried", "turn"),
+        *("bonus", "noise", "error", "excess", "prior_visits", "gap"),
+    )
 
     def __init__(self, replay: ReplayBuffer, calibration: Calibration, explores: bool, alone: bool) -> None:
         self.replay, self.counts, self.calibration = replay, replay.counts, calibration
         self.explores, self.alone = explores, alone
         self.estimates, self.priors, self.untried = np.zeros((0, ESTIMATES)), np.zeros(0), np.zeros(0)
         self.turn, self.bonus, self.prior_visits = 0, 0.0, 0.0
+        self.steps = calibration.horizon.steps
+        """The horizon of the mean estimates."""
         self.noise = 0.0
         """The largest σ of any pair."""
         self.error = self.excess = 0.0
@@ -158,6 +163,11 @@ class ValueTable(Stateful):
         terminal, limits = task.terminal_value(1) * horizons, task.limits(self.bonus / longest, longest)
         untried = self._untried(self.untried - self.excess).T
         estimates = np.concatenate([self.estimates, self._untried(self.priors[len(self.estimates) :])])
+        if len(self.estimates):
+            # Values share a part that is proportional to the horizon. Until that is right, a loop can outbid a goal.
+            usual = model.maximum(estimates[:, MEAN], untried[MEAN])[model.states[: len(self.estimates)]].mean()
+            estimates[: len(self.estimates), MEAN] += usual * (task.horizon.steps / self.steps - 1)
+        self.steps = task.horizon.steps
         for sweep in range(sweeps):
             peaks = np.stack([model.maximum(estimates[:, k], untried[k]) for k in range(ESTIMATES)])
             after = np.where(model.continues, peaks[:, model.after], terminal)

@@ -11,7 +11,7 @@ from neural_voql.agents.voql.calibration import Calibration
 from neural_voql.agents.voql.qfunction import Values
 from neural_voql.agents.voql.values import ESTIMATES, F1, F2, F_MINUS_2, MEAN, Heads, as_fits, as_gaps
 from neural_voql.planning.returns import lambda_returns
-from neural_voql.regression.noise import noise_level, noise_variance
+from neural_voql.regression.noise import noise_variance
 from neural_voql.replay import Segments
 
 _GAP_TERM, _WIDTH_TERM = 0.25, 1.0  # The multipliers of Eq. 12, in units of α.
@@ -73,9 +73,9 @@ def backup(batch: Segments, taken: Values[Tensor], peaks: Tensor, task: Calibrat
         optimistic=gaps[..., F1],
         overly_optimistic=gaps[..., F2],
         overly_pessimistic=gaps[..., F_MINUS_2],
-        noise=noise_level(residuals, alpha),
+        noise=eq.matched_noise(residuals, alpha),
         reward=observed,
-        reward_noise=noise_level(observed - fitted.reward, reward_alpha),
+        reward_noise=eq.matched_noise(observed - fitted.reward, reward_alpha),
     )
     by_head = Heads(
         mean=weights,

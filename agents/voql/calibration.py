@@ -13,7 +13,7 @@ from neural_voql.state import Stateful
 
 _REWARD_FLOOR, _FLAT_IMPORTANCE = 0.6, 0.3
 _RELIEF = 2.0  # Values count as flat while their spread is below this many units.
-_RELIEF_OF_REWARDS = 0.4  # Or while that of each state's best reward is.
+_RELIEF_OF_REWARDS = 0.3  # Or while that of each state's best reward is.
 _RISK, _DOUBTED_ROWS = 0.1, 10_000
 _SLACK = 0.5
 
@@ -53,8 +53,9 @@ class Calibration(Stateful):
 
         The costs of exploring spread the values too. So that counts only as far as states differ in their best reward.
         """
-        relief = min(self.horizon.variance / _RELIEF**2, self.rewards.relief / _RELIEF_OF_REWARDS**2)
-        return 1 / (1 + relief / self.rewards.unit**2)
+        unit = self.rewards.unit
+        of_rewards = (self.rewards.relief / (_RELIEF_OF_REWARDS * unit) ** 2) ** 2
+        return 1 / (1 + min(self.horizon.variance / (_RELIEF * unit) ** 2, of_rewards))
 
     @property
     def pessimism(self) -> float:
@@ -76,9 +77,9 @@ class Calibration(Stateful):
         """b₁ where there is no data.
 
         A network generalises much further than any width shows, so a few rewards are enough. But while values are
-        flat, there may be a `prize` elsewhere that is worth its costs.
+        flat, there may be a `prize` elsewhere that is worth its costs. It does not shrink as those are avoided.
         """
-        prize = self.settings.prize * self.rewards.unit * self.flatness
+        prize = self.settings.prize * self.rewards.largest_unit * self.flatness
         return self.settings.optimism * (self.recipe.prior * self._step_size + prize)
 
     def terminal_value(self, horizon: float) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from neural_voql.devices import Array
-from neural_voql.regression.noise import noise_variance
+from neural_voql.regression.noise import noise_level, noise_variance
 
 SECOND_RADIUS = 1.5
 """β₂ over β₁."""
@@ -30,6 +30,16 @@ def overly_optimistic(fit: Array, b1: Array, b2: Array, ceiling: float) -> Array
 def overly_pessimistic(fit: Array, b2: Array, floor: float) -> Array:
     """f₋₂ (line 15)."""
     return (fit - b2).clip(min=floor)
+
+
+def matched_noise(residuals: Tensor, alpha: float) -> Tensor:
+    """The `noise_level` of a batch's residuals, in which gains count only as far as the batch has losses to match.
+
+    Noise goes both ways. A rare gain that passed for noise would lose its weight, and never be fitted.
+    """
+    levels, gains = noise_level(residuals, alpha), residuals > 0
+    matched = (levels * ~gains).sum() / (levels * gains).sum().clamp(min=1e-30)
+    return levels.where(~gains, levels * matched.clamp(max=1))
 
 
 def margin(level: Array, alpha: float, pessimism: float) -> Array:

@@ -25,6 +25,7 @@ class RewardScale(Stateful):
         "centre",
         "median",
         "unit",
+        "largest_size",
         "excess",
         "new_excess",
         "seen",
@@ -40,11 +41,16 @@ class RewardScale(Stateful):
         """`event` is the mean size of the excess rewards that are not 0, in the steps that go on."""
         self.rows, self.centre, self.median = 0, 0.0, 0.0
         self.excess = self.new_excess = self.predictable = 0.0
-        self.relief = 0.0
+        self.largest_size = self.relief = 0.0
         """The variance, among states, of the best reward to be had at once. A termination counts by its excess."""
         self.risk = 0.0
         """What terminations cost for each step that goes on, in units."""
         self.seen: list[float] = []
+
+    @property
+    def largest_unit(self) -> float:
+        """The most that the `unit` has measured so far."""
+        return self.given or max(self.largest_size, self.unit)
 
     @property
     def span(self) -> tuple[float, float]:
@@ -79,6 +85,7 @@ class RewardScale(Stateful):
         events = np.abs(excess[~terminated & (excess != 0)])
         self.event = self.given or float(events.sum()) / max(len(events), 1)
         size = max(typical_size(excess[~terminated], excess[terminated], horizon), self.predictable)
+        self.largest_size = max(self.largest_size, size)
         self.unit = self.given or size or 1.0
         self.risk = max(-float(np.mean(excess * terminated) * np.mean(~terminated)), 0) / self.unit
         self.rows, self.excess, self.new_excess = rows, float(np.abs(excess).sum()), 0.0

@@ -149,9 +149,10 @@ def test_overfitting_follows_new_and_old_rows_apart():
 )
 def test_weight_decay_needs_a_gap_and_values_that_are_drawn_anew(new, persistence, going_on, share):
     found = Overfitting()
-    assert found.weight_decay(0) == 0
+    assert found.weight_decay(0, 0) == 0
     found.new, found.old, found.going_on = new, 0.3, going_on
-    assert found.weight_decay(persistence) == pytest.approx(overfitting._DECAY * share)
+    assert found.weight_decay(persistence, 0) == pytest.approx(overfitting._DECAY * share)
+    assert found.weight_decay(persistence, 0.5) == pytest.approx(overfitting._DECAY * max(share, (new - 0.3) / 2))
 
 
 @pytest.mark.parametrize(("shape", "recipe"), [((25,), VECTORS), ((5, 5), PICTURES)])

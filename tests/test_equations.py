@@ -102,3 +102,15 @@ def test_persistence_is_the_autocorrelation_down_to_zero(change, expected):
 
 def test_the_radius_grows_with_the_logarithm_of_the_visits():
     assert [eq.radius_growth(visits) for visits in (1, math.e**2, math.e**6)] == pytest.approx([1, 1, 3])
+
+
+def test_gains_count_as_noise_only_as_far_as_losses_match_them():
+    """The residuals 3 and −1 have the levels ln 10 and ln 2."""
+    gain, loss = np.log([10, 2])
+    assert eq.matched_noise(torch.tensor([3.0, -3]), 1).tolist() == pytest.approx([gain, gain])
+    assert eq.matched_noise(torch.tensor([3.0, 3, -1]), 1).tolist() == pytest.approx([loss / 2, loss / 2, loss])
+    assert eq.matched_noise(torch.tensor([-3.0, 1]), 1).tolist() == pytest.approx([gain, loss])
+
+
+def test_the_margin_is_in_deviations_of_the_residual():
+    assert eq.margin(np.log([10.0]), 2, 0.5) == pytest.approx([0.5 * 2 * 3])

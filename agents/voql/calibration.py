@@ -34,7 +34,7 @@ class Calibration(Stateful):
 
     @property
     def weight_decay(self) -> float:
-        more = self.overfitting.weight_decay(self.horizon.values)
+        more = self.overfitting.weight_decay(self.horizon.values, self.recipe.memorised)
         return self._given("weight_decay", self.recipe.training.weight_decay + more)
 
     @property

@@ -19,13 +19,14 @@ class Overfitting(Stateful):
     def __init__(self) -> None:
         self.new = self.old = self.going_on = 0.0
 
-    def weight_decay(self, persistence: float) -> float:
+    def weight_decay(self, persistence: float, least: float) -> float:
         """It grows with the gap between the two errors, as far as values are drawn anew at each step.
 
         Where they have `persistence`, new rows are harder because the policy has moved on, which decay does not mend.
+        Even so, the share `least` of the gap counts.
         """
         renewal = min((1 - persistence * self.going_on) / _QUICK, 1)
-        return min(_DECAY * max(self.new - self.old, 0) * renewal**3, _MOST_DECAY)
+        return min(_DECAY * max(self.new - self.old, 0) * max(renewal**3, least), _MOST_DECAY)
 
     def follow(
         self, targets: np.ndarray, fitted: np.ndarray, weights: np.ndarray, continues: np.ndarray, new: np.ndarray

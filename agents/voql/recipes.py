@@ -7,6 +7,8 @@ from neural_voql.agents.voql.values import Heads
 from neural_voql.regression import Training
 from neural_voql.spaces import ObservationSpec
 
+_MEMORISED, _WIDE = 0.03, 64  # Past about so many values, a vector can tell every stored row apart.
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -23,6 +25,8 @@ class Recipe:
     """For those two, the unit is at least this share of a whole reward, however rare they are."""
     evidence: float
     """The weight that a bonus takes for one calm transition."""
+    memorised: float = 0.0
+    """The least share of the gap between the errors on new and on old rows that is put down to overfitting."""
 
 
 VECTORS = Recipe(
@@ -52,4 +56,5 @@ def recipe(settings: VOQLSettings, obs_spec: ObservationSpec) -> Recipe:
     given = {name: getattr(settings, name) for name in ("learning_rate", "weight_decay", "batch_size")}
     training = replace(usual.training, **{name: value for name, value in given.items() if value != "auto"})
     unused = {} if settings.weighted else {"noise": 0.0, "reward_noise": 0.0}
-    return replace(usual, training=training, importance=usual.importance._replace(**unused))
+    memorised = 0.0 if obs_spec.images else _MEMORISED / (1 + (_WIDE / obs_spec.size) ** 4)
+    return replace(usual, training=training, memorised=memorised, importance=usual.importance._replace(**unused))

@@ -106,11 +106,11 @@ def test_the_radius_grows_with_the_logarithm_of_the_visits():
 
 def test_gains_count_as_noise_only_as_far_as_losses_match_them():
     """The residuals 3 and −1 have the levels ln 10 and ln 2."""
-    gain, loss = np.log([10, 2])
+    gain, loss = math.log(10), math.log(2)
     assert eq.matched_noise(torch.tensor([3.0, -3]), 1).tolist() == pytest.approx([gain, gain])
     assert eq.matched_noise(torch.tensor([3.0, 3, -1]), 1).tolist() == pytest.approx([loss / 2, loss / 2, loss])
     assert eq.matched_noise(torch.tensor([-3.0, 1]), 1).tolist() == pytest.approx([gain, loss])
 
 
 def test_the_margin_is_in_deviations_of_the_residual():
-    assert eq.margin(np.log([10.0]), 2, 0.5) == pytest.approx([0.5 * 2 * 3])
+    assert float(eq.margin(tensor(10.0).log(), 2, 0.5)) == pytest.approx(0.5 * 2 * 3)

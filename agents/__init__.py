@@ -33,5 +33,5 @@ def settings_class(name: str) -> type[Settings]:
     return AGENTS[name][0]
 
 
-def agent_class(name: str) -> "Callable[..., Agent]":
+def agent_class(name: str) -> Callable[..., Agent]:
     return resolve("agent", AGENTS[name][1], {})

@@ -105,7 +105,7 @@ def _number(spec: Field[Any], value: Any) -> float:
     low, high, exclusive = (spec.metadata[key] for key in ("low", "high", "exclusive"))
     try:
         number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         number = math.nan
     in_range = low <= number <= high and number != {"low": low, "high": high}.get(exclusive)
     whole = spec.type in (int, IntOrAuto)

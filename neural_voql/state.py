@@ -21,7 +21,7 @@ class Block:
     read: Callable[[], torch.Tensor] = field(compare=False)
 
     @staticmethod
-    def of(name: str, tensor: torch.Tensor) -> "Block":
+    def of(name: str, tensor: torch.Tensor) -> Block:
         return Block(name, lambda: tensor)
 
 

@@ -43,7 +43,7 @@ class Score:
             record["share"] = (record["return"] - record["random"]) / (record["rule"] - record["random"])
         return bool(record.get("share", 0) >= TARGET)
 
-    def until_target(self, moment: "nv.Moment") -> bool:
+    def until_target(self, moment: nv.Moment) -> bool:
         """A callback that scores at steps a constant ratio apart, and stops the run at the target."""
         if moment.steps < self.due:
             return False

@@ -36,7 +36,7 @@ class Facts(Stateful):
     noise: float = 0.0
 
     @staticmethod
-    def blank(size: int, inputs: int) -> "Facts":
+    def blank(size: int, inputs: int) -> Facts:
         alpha, correction, prior = torch.ones(size + 2), torch.zeros(size + 2), torch.ones(size + 3)
         return Facts(
             alpha, correction, prior, torch.zeros(inputs + 1, size + 2), torch.zeros(2, size), torch.zeros(2, 2)

@@ -86,7 +86,7 @@ class FiniteWorld(Stateful):
         q = value_iteration(counts.model(counts.shares, counts.means, np.full(counts.shape, worst)), self.discount)
         return q, np.bincount(q.argmax(1), minlength=self.action_spec.columns)
 
-    def _drawn(self, counts: "_Counts") -> FiniteModel:
+    def _drawn(self, counts: _Counts) -> FiniteModel:
         rng, pairs = self.rng, len(counts.visits)
         if not self.explores:
             return counts.model(counts.shares, counts.means, np.zeros(counts.shape))

@@ -34,5 +34,5 @@ class Rows:
         counted = self.counted
         return (values * counted).sum(0) / counted.sum(0).clamp(min=1)
 
-    def newest(self, count: int) -> "Rows":
+    def newest(self, count: int) -> Rows:
         return Rows(*(column[-count:] for column in vars(self).values()))

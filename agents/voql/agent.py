@@ -46,7 +46,7 @@ class VOQL[E: VOQLEpisode](BaseAgent[E]):
     if not TYPE_CHECKING:  # An editor would show this in place of `__init__`.
 
         @keywords_of(VOQLSettings)
-        def __new__(cls, env: Env | Task | None = None, **settings: Any) -> "VOQL":
+        def __new__(cls, env: Env | Task | None = None, **settings: Any) -> VOQL:
             """Chooses the form that the `horizon` and the `network` ask for."""
             if cls is not VOQL:
                 return super().__new__(cls)

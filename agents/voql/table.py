@@ -119,7 +119,7 @@ class ValueTable(Stateful):
         best[model.states[wins]] = model.columns[wins]
         return best
 
-    def settled(self, network: Predictor) -> "ValueTable":
+    def settled(self, network: Predictor) -> ValueTable:
         """A copy with `network` as the prior, and the mean's discount for all four estimates, so that they compare."""
         table, slots, horizon = copy.copy(self), len(self.replay.observations), self.calibration.horizon
         table.calibration = copy.copy(self.calibration)

@@ -89,7 +89,7 @@ def sweep(envs: list[str], out: Path, **flags: Any) -> bool:
     from_file = [values.pop("env")] if "env" in values else []
     try:
         result = sweep(envs or from_file, out, progress=True, **values)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         state = "The jobs go on in Slurm" if values.get("slurm") else "Stopped"
         print(f"{state}. Carry on by giving the same command again.", file=sys.stderr)
         raise
@@ -105,7 +105,7 @@ def tune(out: Path | None = None, **flags: Any) -> None:
     values = _with_config(**flags)
     try:
         result = tune(values.pop("env", ""), out, progress=True, **values)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         print("Stopped. Carry on by giving the same command again.", file=sys.stderr)
         raise
     print(f"{result}\nTrain it with: {command('neural-voql')} train --config {shlex.quote(str(result.config))}")

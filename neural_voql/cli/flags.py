@@ -76,7 +76,7 @@ def value_of(text: str) -> Any:
     for convert in (int, float, lambda item: {"true": True, "false": False}[item.lower()]):
         try:
             return convert(text)
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             continue
     try:
         return tomllib.loads(f"value = {text}")["value"]

@@ -34,7 +34,7 @@ def train_and_tell(loop: Loop, config: Config, folder: RunFolder) -> None:
         if not loop.in_agent:
             raise  # The environment's own error, which needs its traceback.
         raise UsageError(str(error)) from error
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         print(f"Stopped. Carry on with: {resume}", file=sys.stderr)
         raise
     except OSError as error:

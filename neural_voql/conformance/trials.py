@@ -56,7 +56,7 @@ def train_briefly(agent: VOQL, env: Env) -> None:
     require(all(map(np.isfinite, agent.metrics().values())), "VOQL's estimates must stay finite with it")
 
 
-def check_in_agent(env: "SignTask", settings: dict[str, Any]) -> None:
+def check_in_agent(env: SignTask, settings: dict[str, Any]) -> None:
     outside = torch.get_rng_state()
     train_briefly(VOQL(env, **settings), env)
     require(torch.equal(outside, torch.get_rng_state()), "it must leave torch's global generator alone")

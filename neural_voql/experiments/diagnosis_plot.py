@@ -23,7 +23,7 @@ class StateMap:
     labels: list[str]
 
     @staticmethod
-    def of(inputs: np.ndarray, states: np.ndarray) -> "StateMap":
+    def of(inputs: np.ndarray, states: np.ndarray) -> StateMap:
         """The observation itself if it is that small, or else the principal components of the standardised `states`."""
         varying = np.flatnonzero(np.ptp(inputs.astype(np.float32), axis=0))
         if inputs.shape[1] > 2 and np.isin(inputs, (0, 1)).all() and (inputs.sum(1) <= 1).all():

@@ -23,7 +23,7 @@ class Trend:
     episodes: np.ndarray
 
     @staticmethod
-    def of(folder: Path, steps: int) -> "Trend":
+    def of(folder: Path, steps: int) -> Trend:
         """As far as the checkpoint's `steps`."""
         marks = [(mark.step, mark.mean) for mark in PROGRESS.read(folder) if mark.mean is not None]
         ends = [(episode.step, episode.total_reward) for episode in EPISODES.read(folder)]

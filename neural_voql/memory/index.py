@@ -111,7 +111,7 @@ class MemoryIndex(Stateful):
     def encode(self, x: Tensor) -> Tensor:
         return self.embedding(x) if self.learned else x
 
-    def frozen(self) -> "MemoryIndex":
+    def frozen(self) -> MemoryIndex:
         """A copy that later memories do not reach. It shares the stored ones, which never change."""
         index = copy.copy(self)
         index.table, index._slot_of = copy.copy(self.table), dict(self._slot_of)

@@ -78,7 +78,7 @@ def _reader(factory: Factory, obs_spec: ObservationSpec, grids: list[Grid]) -> n
     except ValueError as error:
         try:
             return _made(factory, (obs_spec.size,))
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             raise error from None
 
 

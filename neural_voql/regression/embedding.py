@@ -31,7 +31,7 @@ class Embedding(Stateful):
         spread = float(self.trunk(x).var(0, correction=0).mean().sqrt())
         self.gain = 1 / spread if spread > _TINY else self.gain
 
-    def frozen(self) -> "Embedding":
+    def frozen(self) -> Embedding:
         """A copy that later refreshes do not reach."""
         frozen = copy.copy(self)
         frozen.source = frozen.trunk = copy.deepcopy(self.trunk)

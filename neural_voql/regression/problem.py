@@ -29,7 +29,7 @@ class Regression:
         return self.weights / self.weights.sum(0).clamp(min=1e-30)
 
     @staticmethod
-    def plain(targets: Tensor, weights: Tensor, fitted: Tensor, importance: Tensor, resolution: Tensor) -> "Regression":
+    def plain(targets: Tensor, weights: Tensor, fitted: Tensor, importance: Tensor, resolution: Tensor) -> Regression:
         """Row i is about input i, and the outputs have one column."""
         here = torch.arange(len(targets))
         return Regression(here, torch.zeros_like(here)[:, None], targets, weights, fitted, importance, resolution)

@@ -69,14 +69,14 @@ def _is_credential(name: object) -> bool:
 def _fits_toml(value: Any) -> bool:
     try:
         return _same(tomllib.loads(tomli_w.dumps({"value": value}))["value"], value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 
 def _is_literal(value: Any) -> bool:
     try:
         return _same(ast.literal_eval(repr(value)), value)
-    except (TypeError, ValueError, SyntaxError):
+    except TypeError, ValueError, SyntaxError:
         return False
 
 

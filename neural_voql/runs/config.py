@@ -29,7 +29,7 @@ class Config:
     agent: Settings
 
     @staticmethod
-    def from_mapping(values: Mapping[str, Any]) -> "Config":
+    def from_mapping(values: Mapping[str, Any]) -> Config:
         run = run_settings(values)
         agent_class = settings_class(run.agent)
         for name in values:
@@ -39,7 +39,7 @@ class Config:
         return Config(run, agent_class(**{name: values[name] for name in agent_class.names() if name in values}))
 
     @staticmethod
-    def of_run(folder: Path, **overrides: Any) -> "Config":
+    def of_run(folder: Path, **overrides: Any) -> Config:
         if not (folder / FILE).is_file():
             raise UsageError(f"{folder} is not a run folder: it has no {FILE}.")
         return Config.from_mapping(read_config(folder / FILE) | overrides)

@@ -41,7 +41,7 @@ class Evaluation:
     """The share of the episodes whose last `info["is_success"]` was true, if any had that."""
 
     @staticmethod
-    def of(scores: Iterable[Score]) -> "Evaluation":
+    def of(scores: Iterable[Score]) -> Evaluation:
         played = list(scores)
         returns, lengths = [score.total_reward for score in played], [score.length for score in played]
         successes = [score.success for score in played if score.success is not None]

@@ -42,7 +42,7 @@ class Experience:
         self.previous, self.firsts = replay.previous(), replay.episodes()
 
     @staticmethod
-    def of(agent: Any) -> "Experience | None":
+    def of(agent: Any) -> Experience | None:
         """None for an agent that keeps no steps in order, as with a `horizon`."""
         try:
             replay = agent.replay_buffer() if isinstance(agent, BaseAgent) else None

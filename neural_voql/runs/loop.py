@@ -14,7 +14,7 @@ from neural_voql.spaces import Encoder, Env, fingerprint
 from neural_voql.spaces.actions import from_row, to_row
 from neural_voql.state import State
 
-_loops: "WeakValueDictionary[int, Loop]" = WeakValueDictionary()
+_loops: WeakValueDictionary[int, Loop] = WeakValueDictionary()
 
 
 def borrow(env: Env) -> None:

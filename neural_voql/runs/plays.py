@@ -19,7 +19,7 @@ class Play:
     length: int = 0
     total_reward: float = 0.0
     regret: float | None = None
-    _numbers: "array[float]" = field(default_factory=lambda: array("d"))
+    _numbers: array[float] = field(default_factory=lambda: array("d"))
 
     def record(self, action: np.ndarray, outcome: Outcome) -> bool:
         """Note an action, as a row, and what followed it. Says whether that ended the episode."""

@@ -25,7 +25,7 @@ class Recipe:
     obstacle: str = ""
 
     @staticmethod
-    def of(env: Env) -> "Recipe":
+    def of(env: Env) -> Recipe:
         spec = single_spec(env)
         registered = gym.registry.get(spec.id) if spec else None
         if spec is None or registered is None:
@@ -46,7 +46,7 @@ def _is_copy(value: Any, registered: Any) -> bool:
     """`gymnasium.make` copies the registered arguments, and many objects have no equality to tell that by."""
     try:
         return value is registered or pickle.dumps(value) == pickle.dumps(registered)
-    except (pickle.PicklingError, TypeError, AttributeError):
+    except pickle.PicklingError, TypeError, AttributeError:
         return False
 
 

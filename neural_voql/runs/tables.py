@@ -120,10 +120,10 @@ class Result:
     FILE = "result.json"
 
     @staticmethod
-    def read(folder: Path) -> "Result | None":
+    def read(folder: Path) -> Result | None:
         try:
             return Result(**json.loads((folder / Result.FILE).read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return None
 
     def write(self, folder: Path) -> None:

@@ -39,7 +39,7 @@ class ActionSpec:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     @cached_property
-    def scored(self) -> "ActionSpec":
+    def scored(self) -> ActionSpec:
         """The columns of a function class that reads the continuous part as input. With no groups it has one."""
         return ActionSpec(self.sizes or (1,))
 

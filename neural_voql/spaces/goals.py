@@ -34,7 +34,7 @@ class Goals:
     compute_terminated: Callable[..., Any] | None = None
 
     @staticmethod
-    def of(env: Any, observations: gym.Space[Any]) -> "Goals | None":
+    def of(env: Any, observations: gym.Space[Any]) -> Goals | None:
         reward = _method(env, "compute_reward") if has_goals(observations) else None
         return Goals(reward, _method(env, "compute_terminated")) if reward else None
 

@@ -24,7 +24,7 @@ class Grid:
     """Whether convolutions suit it by default. A flat table of floats is more often a list of features."""
 
     @staticmethod
-    def of(space: spaces.Space, start: int) -> "Grid | None":
+    def of(space: spaces.Space, start: int) -> Grid | None:
         if not isinstance(space, spaces.Box | spaces.MultiBinary) or len(space.shape) < 2:
             return None
         shape = [side for side in space.shape if side > 1] if len(space.shape) > 3 else space.shape
@@ -126,9 +126,9 @@ class ObservationSpec:
             self.frames(rest)[..., grid.columns] = False
         return rest[0].nonzero()[:, 0]
 
-    def followed_by(self, extra: int) -> "ObservationSpec":
+    def followed_by(self, extra: int) -> ObservationSpec:
         """Standardised inputs with `extra` more values."""
         return replace(self, frame_dtype=np.dtype(np.float32), byte_runs=(), extra=self.summary + extra)
 
-    def with_summary(self, summary: int) -> "ObservationSpec":
+    def with_summary(self, summary: int) -> ObservationSpec:
         return replace(self, summary=summary).followed_by(0)

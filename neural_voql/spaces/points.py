@@ -39,11 +39,11 @@ class Points:
         self._gather, self._rows, self.scaler, self._keys = gather, rows, scaler, keys
 
     @staticmethod
-    def of(observations: np.ndarray, scaler: Scaler) -> "Points":
+    def of(observations: np.ndarray, scaler: Scaler) -> Points:
         return Points(observations.__getitem__, np.arange(len(observations)), scaler)
 
     @staticmethod
-    def standard(x: Tensor, imagined: bool = False) -> "Points":
+    def standard(x: Tensor, imagined: bool = False) -> Points:
         """Points from inputs that are standardised already. `imagined` ones repeat nothing, so they need no keys."""
         keys = np.zeros(len(x), np.int64) if imagined else None
         points = Points(lambda rows: x[to_device(rows)], np.arange(len(x)), Unscaled.of_size(x.shape[1]), keys)
@@ -53,14 +53,14 @@ class Points:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, index: np.ndarray | slice) -> "Points":
+    def __getitem__(self, index: np.ndarray | slice) -> Points:
         return Points(self._gather, self._rows[index], self.scaler, None if self._keys is None else self._keys[index])
 
-    def with_actions(self, actions: Tensor) -> "Points":
+    def with_actions(self, actions: Tensor) -> Points:
         """Each of the n points followed by each of its continuous `actions`, of the shape (n, k, dimensions)."""
         return Points.standard(followed_by(self.x, actions)) if actions.shape[2] else self
 
-    def with_summaries(self, summaries: Tensor) -> "Points":
+    def with_summaries(self, summaries: Tensor) -> Points:
         """Each of the n points followed by what is remembered there, of the shape (n, values)."""
         return Points.standard(torch.cat([self.x, summaries], dim=1))
 

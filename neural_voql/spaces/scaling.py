@@ -116,7 +116,7 @@ class Unscaled(Scaler):
 
     @staticmethod
     @cache
-    def of_size(size: int) -> "Unscaled":
+    def of_size(size: int) -> Unscaled:
         return Unscaled(ObservationSpec(size))
 
     def __call__(self, raw: np.ndarray | Tensor) -> Tensor:

@@ -50,7 +50,7 @@ class Task:
     """A goal task's reward function. It is code, so a checkpoint leaves it out."""
 
     @staticmethod
-    def of(env: "Env | Task") -> "Task":
+    def of(env: Env | Task) -> Task:
         if isinstance(env, Task):
             return env
         if not isinstance(env, Env):
@@ -69,7 +69,7 @@ class Task:
             raise UsageError("The environment must set observation_space and action_space, from gymnasium.spaces.")
         return Task(observations, actions, spec.max_episode_steps if spec else None, Goals.of(env, observations))
 
-    def require_fit(self, env: "Env | Task") -> None:
+    def require_fit(self, env: Env | Task) -> None:
         """Refuse an environment whose observations or actions are laid out differently from this task's."""
         other = Task.of(env)
         for name, bounds in (("observation_space", False), ("action_space", True)):
@@ -93,7 +93,7 @@ class Task:
         }
 
     @staticmethod
-    def from_json(data: dict[str, Any]) -> "Task":
+    def from_json(data: dict[str, Any]) -> Task:
         return Task(
             space_from_json(data["observation_space"]), space_from_json(data["action_space"]), data["time_limit"]
         )

@@ -44,7 +44,7 @@ def checked_reward(reward: Any, when: str) -> float:
     """A reward as a float, from a number, or from an array or a tensor of one element."""
     try:
         value = float((as_array(reward) if isinstance(reward, Tensor) else np.asarray(reward)).item())
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         value = math.nan
     if not math.isfinite(value):
         raise UsageError(f"The reward {when} is {reward!r}; it must be one finite number.")

@@ -112,7 +112,7 @@ class PolicyModule(nn.Module):
         numbers = [column[:, None].float() for column in columns] + ([] if continuous is None else [continuous])
         return actions, self.history.carried(remembered, seen, torch.cat(numbers, dim=1))
 
-    def train(self, mode: bool = True) -> "PolicyModule":
+    def train(self, mode: bool = True) -> PolicyModule:
         """It stays in evaluation mode, even inside a module that is trained."""
         return super().train(False)
 

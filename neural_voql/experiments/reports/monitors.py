@@ -23,7 +23,7 @@ class Monitor:
     """The return, the length and the time of each episode."""
 
     @staticmethod
-    def read(path: Path) -> "Monitor":
+    def read(path: Path) -> Monitor:
         """In append mode, the file at `path` has neither its `#` line nor a header."""
         sheet = Sheet(path, ("r", "l", "t"))
         lines = [line for line, row in sheet.rows.items() if line != sheet.open_line or row.get("t")]

@@ -27,7 +27,7 @@ class Line:
     marker: str = ""
 
     @staticmethod
-    def of_runs(label: str, runs: Sequence[tuple[ArrayLike, ArrayLike]]) -> "Line":
+    def of_runs(label: str, runs: Sequence[tuple[ArrayLike, ArrayLike]]) -> Line:
         """The interquartile mean of some runs' x and y, with its interval. A run that has ended is held level."""
         curves = [np.asarray(run, float) for run in runs]
         x = np.linspace(max(curve[0, 0] for curve in curves), max(curve[0, -1] for curve in curves), _POINTS)

@@ -26,7 +26,7 @@ class Table:
         lines = [_row("th", kinds, self.header), *(_row("td", kinds, list(map(shown, row))) for row in self.rows)]
         return "<table>\n" + "\n".join(lines) + "\n</table>"
 
-    def of_task(self, task: str) -> "Table":
+    def of_task(self, task: str) -> Table:
         """The rows whose first cell is `task`, without it."""
         rows, needed = [row for row in self.rows if row[0] == task], len(self.header) - self.optional
         kept = [k for k in range(1, len(self.header)) if k < needed or any(row[k] is not None for row in rows)]

@@ -15,7 +15,7 @@ import tomli_w
 from neural_voql.experiments.sweeps.jobs import Job
 from neural_voql.runs.config import run_settings
 
-Task = Generator[Job, None, None]
+Task = Generator[Job]
 """Does a little whenever it is advanced, and yields the job that it is waiting for. Closing it stops that job."""
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _PAUSE = 0.05
@@ -48,7 +48,7 @@ def working(job: Job) -> Task:
             log.write(f"\nIt was killed by signal {-process.returncode}.\n".encode())
 
 
-def interleaved(tasks: Iterable[Task], width: int) -> Generator[list[Job], None, None]:
+def interleaved(tasks: Iterable[Task], width: int) -> Generator[list[Job]]:
     """Keeps `width` tasks going, and yields the jobs that are running, many times a second."""
     waiting, running = iter(tasks), dict[Task, Job]()
     with ExitStack() as stack:

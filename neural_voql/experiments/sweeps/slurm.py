@@ -52,7 +52,7 @@ class Cluster:
         if any("\n" in f"{name}{value}" for name, value in self.options.items()):
             raise UsageError("An option for Slurm must fit on one line.")
 
-    def follow(self, jobs: list[Job]) -> Generator[list[Job], None, None]:
+    def follow(self, jobs: list[Job]) -> Generator[list[Job]]:
         """Submits those that are not queued already, and yields the queued ones until none is left."""
         record, start = self.folder / "jobs.json", time.monotonic()
         ids: dict[str, str] = json.loads(record.read_bytes()) if record.exists() else {}

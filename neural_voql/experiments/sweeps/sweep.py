@@ -67,11 +67,11 @@ def width(wanted: int, values: dict[str, Any]) -> int:
     return wanted or max((os.process_cpu_count() or 1) // run_settings(values).threads, 1)
 
 
-def locally(jobs: list[Job], wanted: int) -> Generator[list[Job], None, None]:
+def locally(jobs: list[Job], wanted: int) -> Generator[list[Job]]:
     return interleaved(map(working, jobs), min((width(wanted, job.values) for job in jobs), default=1))
 
 
-def follow(jobs: list[Job], running: Generator[list[Job], None, None], progress: bool) -> None:
+def follow(jobs: list[Job], running: Generator[list[Job]], progress: bool) -> None:
     """Wait for the jobs, under one bar for the steps of all."""
     done, watched, shown_at = {job.folder: job.budget for job in jobs if job.finished}, dict[Path, Job](), 0.0
     with closing(running), progress_bar(sum(done.values()), sum(job.budget for job in jobs), visible=progress) as show:

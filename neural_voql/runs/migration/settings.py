@@ -52,7 +52,7 @@ def as_begun(given: Mapping[str, Any], stored: Mapping[str, Any], folder: Path) 
     return values
 
 
-def _layout(folder: Path) -> "ObservationSpec":
+def _layout(folder: Path) -> ObservationSpec:
     from neural_voql.spaces import Encoder, ObservationSpec, Task
 
     task = _stored(folder, "task")

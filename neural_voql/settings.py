@@ -3,6 +3,7 @@
 import inspect
 import math
 import numbers
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields, is_dataclass
 from typing import Any, Concatenate, Literal, Self
@@ -69,7 +70,7 @@ def keywords_of[**Keywords, Owner, Subject, Result](
 
     def described(method: Any) -> Any:
         kind: Any = settings
-        signature = inspect.signature(method)
+        signature = inspect.signature(method, annotation_format=Format.FORWARDREF)  # Its class is not yet made.
         own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
         method.__signature__ = signature.replace(parameters=[*own, *inspect.signature(kind).parameters.values()])
         helps = kind.helps()

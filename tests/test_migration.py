@@ -59,7 +59,7 @@ def test_a_folder_opens_untouched_and_resumes(tmp_path, name):
     with warnings.catch_warnings(action="error", category=UserWarning):  # The open episode is brought back too.
         assert main(["resume", str(folder), "--trust", "--steps", str(expected["steps"] + 60)]) == 0
     assert nv.load(folder).steps == expected["steps"] + 60
-    assert all(map(str.startswith, (folder / "episodes.csv").read_text().splitlines()[1:], rows))
+    assert all(map(str.startswith, (folder / "episodes.csv").read_text().splitlines()[1:], rows, strict=False))
     if getattr(agent, "horizon", None) == 0:
         assert nv.load(folder).learner.calibration.rewards.centre == 0
 

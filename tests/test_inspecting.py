@@ -263,3 +263,10 @@ def test_a_function_meets_the_episodes_that_an_agent_does():
 def test_what_is_no_policy_is_refused(policy):
     with pytest.raises(nv.UsageError, match="a function of an observation and its info"):
         nv.evaluate(policy, Sign())
+
+
+def test_a_function_may_name_types_that_were_never_imported():
+    def policy(observation: Unimported, info) -> int:  # noqa: F821
+        return 0
+
+    assert nv.evaluate(policy, gym.make("CartPole-v1"), 1).mean > 0

@@ -236,7 +236,7 @@ def same_run(first, second):
 
 def same_state(first, second):
     if isinstance(first, list):
-        return len(first) == len(second) and all(map(same_state, first, second, strict=False))
+        return len(first) == len(second) and all(map(same_state, first, second, strict=True))
     if isinstance(first, dict):
         return first.keys() == second.keys() and all(same_state(first[key], second[key]) for key in first)
     return torch.equal(first, second) if isinstance(first, torch.Tensor) else first == second

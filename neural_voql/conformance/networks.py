@@ -76,9 +76,7 @@ def _check_cell(factory: CellFactory) -> None:
         state = cell(first, torch.zeros(len(first), size))
         given = second.clone(), state.clone()
         after = cell(*given)
-        require(
-            all(map(torch.equal, given, (second, state), strict=False)), "it must not change its arguments in place"
-        )
+        require(all(map(torch.equal, given, (second, state), strict=True)), "it must not change its arguments in place")
         require(torch.equal(after, cell(second, state)), "it must not be random, or remember outside its state")
         alone = cell(second[:1], state[:1])
         require(torch.allclose(after[:1], alone, atol=1e-3), "a row must not depend on its batch")

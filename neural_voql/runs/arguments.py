@@ -86,5 +86,5 @@ def _same(copy: Any, value: Any) -> bool:
     if isinstance(copy, dict):
         return copy.keys() == value.keys() and all(_same(copy[key], value[key]) for key in copy)
     if isinstance(copy, list | tuple):
-        return len(copy) == len(value) and all(map(_same, copy, value, strict=False))
+        return len(copy) == len(value) and all(map(_same, copy, value, strict=True))
     return bool(copy == value) or repr(copy) == repr(value)

@@ -2,6 +2,7 @@
 
 import inspect
 import statistics
+from annotationlib import Format
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -81,7 +82,7 @@ class PlainPolicy:
 
     def __post_init__(self) -> None:
         try:
-            inspect.signature(self.function).bind("observation", "info")
+            inspect.signature(self.function, annotation_format=Format.STRING).bind("observation", "info")
         except TypeError as error:
             raise UsageError(
                 f"Expected an agent, or a function of an observation and its info, not {self.function!r}."

@@ -68,7 +68,7 @@ class ObservationEncoder(nn.Module):
             if is_one_hot(field.space):
                 counts, starts = value_counts(field.space), np.ravel(field.space.start)
                 dimensions[field.columns] = np.repeat(range(len(counts)), counts)
-                options[field.columns] = np.concatenate(list(map(np.arange, starts, starts + counts, strict=False)))
+                options[field.columns] = np.concatenate(list(map(np.arange, starts, starts + counts, strict=True)))
         self.register_buffer("dimensions", torch.from_numpy(dimensions), persistent=False)
         self.register_buffer("options", torch.from_numpy(options), persistent=False)
 

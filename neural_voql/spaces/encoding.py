@@ -79,7 +79,7 @@ class Encoder:
             tuple(filter(None, grids.values())),
             tuple((run.start, run.stop) for run in bytes_),
             history,
-            parts=tuple(map(Part, names, ends, shapes, strict=True)),
+            parts=tuple(map(Part, names, ends, shapes, strict=False)),
             differences=differences,
         )
 

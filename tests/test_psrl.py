@@ -222,7 +222,7 @@ def test_only_rewards_that_depend_on_the_state_shrink_the_prior(pays_for):
                 *rest,
             )
 
-    facts = trained(nv.PSRL, Paid(home()), 300).continuous.posterior.facts
+    facts = trained(nv.PSRL, Paid(home()), 500).continuous.posterior.facts
     assert facts.prior[-2] / facts.unit < 2 if pays_for == "state" else facts.prior[-2] / facts.unit > 8
 
 

@@ -132,7 +132,7 @@ def test_values_are_the_policys_and_the_bonus_grows_away_from_the_data():
     assert [values.actions[values.mean.argmax()] for values in found] == [agent.policy()(probe) for probe in probes]
     assert agent.q_values([1, 0, 0]).mean == pytest.approx([0, 10], abs=2)
     assert agent.q_values([1, 0, 0], actions=[5]).mean == agent.q_values([1, 0, 0]).mean[1]
-    assert agent.q_values([30, -30, 0]).bonus.min() > 3 * np.median([values.bonus for values in found])
+    assert agent.q_values([30, -30, 0]).bonus.min() > 2 * agent.q_values([0, 0, 0]).bonus.max()
 
 
 def test_continuous_and_forbidden_actions_have_their_values():

@@ -211,7 +211,7 @@ class Jobs(Task):
     def rule(self, observation):
         lengths, room = observation["queue"][:, 2], observation["machines"][:, :2].sum(1)
         tightest_fit_of_shortest = -(10 * lengths[:, None] + room).ravel()
-        return best_allowed(np.append(tightest_fit_of_shortest, -1000), self.allowed)
+        return best_allowed(np.append(tightest_fit_of_shortest, np.float64(-1000)), self.allowed)
 
 
 TASKS = Price, Newsvendor, Progress, Shop, Lamp, Notch, Insurance, Context, Jobs

@@ -41,7 +41,9 @@ class RewardScale(Stateful):
         """`event` is the mean size of the excess rewards that are not 0, in the steps that go on."""
         self.rows, self.centre, self.median = 0, 0.0, 0.0
         self.excess = self.new_excess = self.predictable = 0.0
-        self.largest_size = self.relief = 0.0
+        self.largest_size = 0.0
+        """The largest `typical_size` so far. Unlike the `unit`, it is 0 until there has been one."""
+        self.relief = 0.0
         """The variance, among states, of the best reward to be had at once. A termination counts by its excess."""
         self.risk = 0.0
         """What terminations cost for each step that goes on, in units."""

@@ -16,7 +16,7 @@ QUICK = {
     cases.Shop: (1500, 0.9),
     cases.Lamp: (600, 0.9),
     cases.Notch: (4000, 0.9),
-    cases.Insurance: (3000, 0.9),
+    cases.Insurance: (6000, 0.9),
     cases.Context: (2500, 0.9),
     cases.Jobs: (9000, 0.8),
 }
